@@ -1,0 +1,84 @@
+"""The few things that `keras.ops` cannot do alike on TensorFlow, JAX and PyTorch."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import keras
+
+Tensor: TypeAlias = Any
+Shape: TypeAlias = tuple[Any, ...]
+
+BACKEND: str = keras.backend.backend()
+
+# Registered names are part of the `.keras` format: never change the package or a class name.
+serializable = keras.saving.register_keras_serializable(package="keras_pscaps")
+
+
+class NeedsTensorFlowError(ImportError):
+    """The feature cannot work without TensorFlow."""
+
+
+def import_tensorflow(feature: str) -> Any:
+    try:
+        import tensorflow
+    except ImportError as error:
+        raise NeedsTensorFlowError(
+            f"{feature} needs TensorFlow, which cannot be imported. Run `pip install tensorflow`, "
+            "or work on NumPy arrays from `data.arrays(split)`."
+        ) from error
+    return tensorflow
+
+
+def require_tensorflow_backend(feature: str) -> Any:
+    if BACKEND != "tensorflow":
+        raise NeedsTensorFlowError(
+            f"{feature} needs the TensorFlow backend, and Keras is on {BACKEND!r}. Save the model "
+            "as a .keras file and load it with KERAS_BACKEND=tensorflow."
+        )
+    return import_tensorflow(feature)
+
+
+def compile_inference(function: Callable[..., Any], model: keras.Model) -> Callable[..., Any]:
+    """Speeds up a function of tensors that reads `model`'s weights as they are at each call."""
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        return tf.function(function, reduce_retracing=True, autograph=False)
+    if BACKEND == "jax":
+        import jax
+
+        @jax.jit
+        def with_weights(values: list[Tensor], *inputs: Tensor) -> Any:
+            with keras.StatelessScope(list(zip(model.variables, values, strict=True))):
+                return function(*inputs)
+
+        return lambda *inputs: with_weights([v.value for v in model.variables], *inputs)
+    import torch
+
+    return torch.no_grad()(function)
+
+
+def pullback(
+    function: Callable[[Tensor], Tensor], inputs: Tensor
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """Returns `function(inputs)`, and a map from an output gradient to the input gradient."""
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
+            tape.watch(inputs)
+            outputs = function(inputs)
+        return outputs, lambda upstream: tape.gradient(outputs, inputs, upstream)
+    if BACKEND == "jax":
+        import jax
+
+        outputs, backward = jax.vjp(function, inputs)
+        return outputs, lambda upstream: backward(upstream)[0]
+    import torch
+
+    with torch.enable_grad():
+        inputs = inputs.detach().requires_grad_()
+        outputs = function(inputs)
+    return outputs.detach(), lambda upstream: torch.autograd.grad(
+        outputs, inputs, upstream, retain_graph=True
+    )[0]

@@ -1,0 +1,25 @@
+"""The layers. They are written in `keras.ops` and run on every Keras backend."""
+
+from keras_pscaps.layers.adaptive_pool import AdaptiveAveragePool
+from keras_pscaps.layers.batch_norm import FusedBatchNormalization
+from keras_pscaps.layers.capsule import Capsule
+from keras_pscaps.layers.capsule_length import CapsuleLength
+from keras_pscaps.layers.contrast_gate import ContrastGate
+from keras_pscaps.layers.fc_capsule import FCCapsule
+from keras_pscaps.layers.pixel_normalization import PixelNormalization
+from keras_pscaps.layers.primary_caps_reshape import PrimaryCapsReshape
+from keras_pscaps.layers.ps_capsule import PSCapsule
+from keras_pscaps.layers.reconstruction import Reconstruction
+
+__all__ = [
+    "AdaptiveAveragePool",
+    "Capsule",
+    "CapsuleLength",
+    "ContrastGate",
+    "FCCapsule",
+    "FusedBatchNormalization",
+    "PSCapsule",
+    "PixelNormalization",
+    "PrimaryCapsReshape",
+    "Reconstruction",
+]

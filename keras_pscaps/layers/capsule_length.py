@@ -1,0 +1,14 @@
+from keras_pscaps.backends import Shape, Tensor, serializable
+from keras_pscaps.layers.full_precision import FullPrecisionLayer
+from keras_pscaps.routing import length
+
+
+@serializable
+class CapsuleLength(FullPrecisionLayer):
+    """Maps capsules (B, M, out) to their lengths (B, M), which are the class scores."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return length(self.widen(inputs))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return tuple(input_shape[:-1])

@@ -1,0 +1,53 @@
+from typing import Any
+
+from keras import ops
+
+from keras_pscaps import routing
+from keras_pscaps.backends import Shape, Tensor, serializable
+from keras_pscaps.errors import InputError, check_count
+from keras_pscaps.layers.full_precision import FullPrecisionLayer
+
+
+@serializable
+class PrimaryCapsReshape(FullPrecisionLayer):
+    """Cuts a feature map (B, H, W, C) into capsules (B, H·W·C / capsule_dim, capsule_dim).
+
+    Args:
+        capsule_dim: The size of a capsule. It must divide C.
+        gain: A constant factor on the capsules.
+        squash: Squash the capsules, as the original CapsNet does.
+    """
+
+    def __init__(
+        self, capsule_dim: int = 32, gain: float = 1.0, squash: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        check_count("capsule_dim", capsule_dim)
+        self.capsule_dim = int(capsule_dim)
+        self.gain = gain
+        self.squash = squash
+
+    def build(self, input_shape: Shape) -> None:
+        if len(input_shape) != 4 or input_shape[-1] is None or input_shape[-1] % self.capsule_dim:
+            raise InputError(
+                "PrimaryCapsReshape expects (batch, height, width, channels), with channels a "
+                f"multiple of capsule_dim={self.capsule_dim}. Received: input_shape={input_shape}"
+            )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        # An explicit count keeps the shape defined for an empty batch.
+        _, height, width, channels = ops.shape(inputs)
+        count = height * width * (channels // self.capsule_dim)
+        capsules = ops.reshape(self.widen(inputs), (-1, count, self.capsule_dim))
+        if self.gain != 1:
+            capsules = capsules * self.gain
+        return routing.squash(capsules) if self.squash else capsules
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        batch, height, width, channels = input_shape
+        count = height and width and height * width * channels // self.capsule_dim
+        return batch, count, self.capsule_dim
+
+    def get_config(self) -> dict[str, Any]:
+        config = {"capsule_dim": self.capsule_dim, "gain": self.gain, "squash": self.squash}
+        return {**super().get_config(), **config}

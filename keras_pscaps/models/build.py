@@ -1,0 +1,173 @@
+"""`build_model`: the one factory for every network."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.layers import PixelNormalization
+from keras_pscaps.models.compiling import compile_model
+from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS, NetworkSpec
+from keras_pscaps.models.info import DEFAULT_THRESHOLD, model_info
+from keras_pscaps.models.loading import load_pretrained
+from keras_pscaps.models.precision import precision_scope
+from keras_pscaps.presets import get_preset
+from keras_pscaps.recipes import Recipe, get_recipe
+
+
+def build_model(
+    head: str = "ps",
+    dataset: str | None = None,
+    *,
+    num_classes: int | None = None,
+    input_shape: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    routing: str | None = None,
+    iterations: int = 3,
+    similarity: str = "dot",
+    decoder: bool = False,
+    recipe: str | Recipe = "tuned",
+    weights: str | None = None,
+    total_steps: int | None = None,
+    learning_rate: float | None = None,
+    precision: str | None = None,
+    jit_compile: bool | str = "auto",
+    steps_per_execution: int | None = None,
+) -> keras.Model:
+    """Builds and compiles a model that maps raw pixels, 0 to 255, to (B, classes) scores.
+
+    Args:
+        head: `"ps"`, `"fc"`, `"cnn"`, `"gap"`, `"gmp"`, or `"sabour"` for the original CapsNet.
+        dataset: A named data set, which gives defaults for the next five arguments.
+        num_classes: The number of classes.
+        input_shape: The training size, (height, width, channels). It sets the depth. Every model
+            but `"sabour"` takes any height and width afterwards.
+        class_names: One name a class. Defaults to their numbers.
+        mean: Of pixels scaled to 0..1, as one number or one a channel. Defaults to 0.5.
+        std: Likewise. Defaults to 0.25.
+        routing: For capsule heads. Defaults to `"kmeans"`, and to `"dynamic"` for `"sabour"`.
+        iterations: Routing iterations.
+        similarity: `"dot"` or `"cosine"`, for k-means routing.
+        decoder: Add a reconstruction loss to a capsule head.
+        recipe: `"tuned"`, `"paper"` or a `Recipe`.
+        weights: `"pretrained"` for the weights shipped for `dataset`.
+        total_steps: The number of training steps to come. It turns the recipe's schedule on.
+        learning_rate: Replaces the recipe's rate, or the peak of its schedule.
+        precision: A Keras dtype policy's name. Defaults to the global policy.
+        jit_compile: `"auto"` uses XLA on a GPU.
+        steps_per_execution: Defaults to 32 on a GPU and 1 elsewhere.
+    """
+    check_choice("head", head, HEADS)
+    recipe = get_recipe(recipe)
+    routing_options = _routing_options(head, routing, iterations, similarity, decoder)
+    if dataset is not None:
+        preset = get_preset(dataset)
+        input_shape = input_shape or preset.shape
+        if class_names is None and num_classes in (None, len(preset.class_names)):
+            class_names = preset.class_names
+        if input_shape[-1] == preset.shape[-1]:
+            mean = preset.mean if mean is None else mean
+            std = preset.std if std is None else std
+    shape = _checked_shape(input_shape)
+    info: dict[str, Any] = {
+        "head": head,
+        "dataset": dataset,
+        "class_names": _checked_names(class_names, num_classes),
+        "input_shape": list(shape),
+        "resize": "cover",
+        "threshold": DEFAULT_THRESHOLD,
+        "recipe": asdict(recipe),
+        "decoder": decoder,
+        **routing_options,
+    }
+    trained = None
+    if weights is not None:
+        check_choice("weights", weights, ["pretrained"])
+        trained = load_pretrained(head, dataset)
+        info = _pretrained_info(trained, info)
+        recipe = Recipe(**info["recipe"])
+        mean, std = info.pop("mean"), info.pop("std")
+
+    with precision_scope(precision):
+        normalization = PixelNormalization(
+            _per_channel("mean", 0.5 if mean is None else mean, shape[2]),
+            _per_channel("std", 0.25 if std is None else std, shape[2]),
+            info,
+            name="normalization",
+        )
+        if min(normalization.std) <= 0:
+            raise InputError(f"`std` must be above zero. Received: {std!r}")
+        count = len(info["class_names"])
+        spec = NetworkSpec(count, shape, normalization, recipe, routing_options, decoder)
+        images = keras.Input(
+            shape if head == "sabour" else (None, None, shape[2]), dtype="float32", name="images"
+        )
+        model = keras.Model(images, HEADS[head](images, spec), name=head)
+    if trained is not None:
+        model.set_weights(trained.get_weights())
+    compile_model(model, recipe, total_steps, learning_rate, jit_compile, steps_per_execution)
+    return model
+
+
+def _routing_options(
+    head: str, routing: str | None, iterations: int, similarity: str, decoder: bool
+) -> dict[str, Any]:
+    if head in CAPSULE_HEADS:
+        routing = routing or ("dynamic" if head == "sabour" else "kmeans")
+        return {"routing": routing, "iterations": iterations, "similarity": similarity}
+    if routing is not None or decoder:
+        raise InputError(
+            f"The {head!r} head has no capsules, so it takes no routing and no decoder. Leave "
+            f"them out, or use one of: {', '.join(CAPSULE_HEADS)}."
+        )
+    return {"routing": None, "iterations": None, "similarity": None}
+
+
+def _pretrained_info(trained: keras.Model, wanted: dict[str, Any]) -> dict[str, Any]:
+    info = model_info(trained)
+    info["input_shape"] = list(info["input_shape"])
+    fixed = ("class_names", "input_shape", "routing", "iterations", "similarity", "decoder")
+    clashes = [key for key in fixed if wanted[key] != info[key]]
+    if wanted["recipe"]["name"] != info["recipe"]["name"]:
+        clashes.append("recipe")
+    if clashes:
+        raise InputError(
+            f"The pretrained weights were trained with another {', '.join(clashes)}. Leave that "
+            "out, or fine-tune with `keras-pscaps train --from`."
+        )
+    return info
+
+
+def _checked_shape(input_shape: Sequence[int] | None) -> tuple[int, int, int]:
+    if input_shape is None or len(input_shape) != 3:
+        raise InputError(
+            "Give `dataset`, or `num_classes` and `input_shape=(height, width, channels)`. "
+            f"Received: input_shape={input_shape!r}"
+        )
+    for name, size in zip(("height", "width", "channels"), input_shape, strict=True):
+        check_count(f"input_shape {name}", size)
+    return int(input_shape[0]), int(input_shape[1]), int(input_shape[2])
+
+
+def _checked_names(class_names: Sequence[str] | None, num_classes: int | None) -> list[str]:
+    if class_names is None:
+        check_count("num_classes", num_classes, minimum=2)
+        return [str(index) for index in range(num_classes or 0)]
+    names = [str(name) for name in class_names]
+    if num_classes not in (None, len(names)) or len(set(names)) != len(names) or len(names) < 2:
+        raise InputError(
+            "`class_names` must give each of at least two classes its own name. "
+            f"Received: num_classes={num_classes}, class_names={names}"
+        )
+    return names
+
+
+def _per_channel(name: str, value: float | Sequence[float], channels: int) -> list[float]:
+    if np.size(value) not in (1, channels):
+        raise InputError(f"`{name}` takes one number or {channels}. Received: {value!r}")
+    return np.broadcast_to(np.ravel(value), channels).tolist()

@@ -1,0 +1,62 @@
+"""From a recipe to a compiled model."""
+
+import keras
+
+from keras_pscaps.backends import BACKEND, import_tensorflow
+from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.losses import MarginLoss
+from keras_pscaps.optimizers import ConvMuon
+from keras_pscaps.recipes import Recipe
+
+# A step of this small network is shorter than Python's overhead for launching it on a GPU.
+_GPU_STEPS_PER_EXECUTION = 32
+
+
+def has_gpu() -> bool:
+    if BACKEND == "tensorflow":
+        return bool(import_tensorflow("This backend").config.list_physical_devices("GPU"))
+    if BACKEND == "jax":
+        import jax
+
+        return jax.default_backend() == "gpu"
+    return False
+
+
+def compile_model(
+    model: keras.Model,
+    recipe: Recipe,
+    total_steps: int | None = None,
+    learning_rate: float | None = None,
+    jit_compile: bool | str = "auto",
+    steps_per_execution: int | None = None,
+) -> None:
+    model.compile(
+        optimizer=_optimizer(recipe, total_steps, learning_rate),
+        loss=MarginLoss(recipe.positive_margin, recipe.negative_margin),
+        metrics=["accuracy"],
+        jit_compile=jit_compile,
+        steps_per_execution=steps_per_execution or (_GPU_STEPS_PER_EXECUTION if has_gpu() else 1),
+    )
+
+
+def _optimizer(
+    recipe: Recipe, total_steps: int | None, learning_rate: float | None
+) -> keras.optimizers.Optimizer:
+    check_choice("optimizer", recipe.optimizer, ("adam", "muon"))
+    if learning_rate is not None and not learning_rate > 0:
+        raise InputError(f"`learning_rate` must be above zero. Received: {learning_rate!r}")
+    rate = learning_rate or recipe.learning_rate
+    if total_steps is not None:
+        check_count("total_steps", total_steps)
+    if total_steps is not None and recipe.peak_learning_rate is not None:
+        peak = learning_rate or recipe.peak_learning_rate
+        warmup_steps = max(1, round(recipe.warmup * total_steps))
+        rate = keras.optimizers.schedules.CosineDecay(
+            peak / 25,
+            decay_steps=max(1, int(total_steps) - warmup_steps),
+            warmup_target=peak,
+            warmup_steps=warmup_steps,
+        )
+    if recipe.optimizer == "adam":
+        return keras.optimizers.Adam(rate, epsilon=1e-8)
+    return ConvMuon(rate, kernel_decay=recipe.weight_decay)

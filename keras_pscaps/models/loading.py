@@ -1,0 +1,70 @@
+"""Saving models, and opening saved and pretrained ones."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+
+from keras_pscaps.errors import InputError
+from keras_pscaps.files import PathLike, atomic_path
+from keras_pscaps.models.precision import float32_copy
+
+MODEL_FILE = "model.keras"
+_PRETRAINED = Path(__file__).parents[1] / "assets" / "pretrained"
+
+
+def list_pretrained() -> list[str]:
+    """The data sets for which a trained `ps` model ships with the package."""
+    return sorted(path.stem for path in _PRETRAINED.glob("*.keras"))
+
+
+def load_pretrained(head: str, dataset: str | None) -> keras.Model:
+    if head != "ps" or dataset not in list_pretrained():
+        raise InputError(
+            f"There are no pretrained weights for head {head!r} on {dataset!r}. They exist for "
+            f"head 'ps' on: {', '.join(list_pretrained())}."
+        )
+    return keras.models.load_model(_PRETRAINED / f"{dataset}.keras", compile=False)
+
+
+def load_model(source: PathLike) -> keras.Model:
+    """Opens a `.keras` file, a run folder or a pretrained model's name, for float32 inference.
+
+    To go on training a file with its optimiser, use `keras.models.load_model`.
+    """
+    path = Path(source).expanduser()
+    if (path / MODEL_FILE).is_file():
+        path = path / MODEL_FILE
+    elif (path / "saved_model.pb").exists():
+        raise InputError(
+            f"{path} is a SavedModel folder, which is for serving and cannot be opened as a Keras "
+            f"model. Give the .keras file that it was exported from, such as {MODEL_FILE} in the "
+            "run folder."
+        )
+    elif not path.is_file():
+        if str(source) in list_pretrained():
+            return load_pretrained("ps", str(source))
+        raise InputError(
+            f"There is no model at {path}. Give a .keras file, a run folder that holds "
+            f"{MODEL_FILE}, or a pretrained model: {', '.join(list_pretrained())}."
+        )
+    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a whole .keras file. Give one saved by `model.save`.")
+    try:
+        model = keras.models.load_model(path, compile=False)
+    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path} could not be opened. It is damaged, or needs layers from another package or "
+            f"a later keras_pscaps. Keras said: {str(error)[:200]}"
+        ) from error
+    if any(layer.dtype_policy.name != "float32" for layer in model.layers):
+        return float32_copy(model)
+    return model
+
+
+def save_model(model: keras.Model, path: PathLike) -> None:
+    """Like `model.save`, but a crash cannot leave part of a file."""
+    if Path(path).suffix != ".keras":
+        raise InputError(f"A model's file name must end in .keras. Received: {path}")
+    with atomic_path(path) as draft:
+        model.save(draft)

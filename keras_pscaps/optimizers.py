@@ -1,0 +1,102 @@
+"""The tuned recipe's optimiser."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_pscaps import fused
+from keras_pscaps.backends import Tensor, serializable
+
+# The quintic of Keller Jordan's Muon, which pushes singular values towards 1.
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+# The size of a typical Adam step, so that one learning rate serves both kinds of update.
+_ADAM_RMS = 0.2
+
+
+def _takes_muon(variable: Tensor) -> bool:
+    shape = tuple(variable.shape)
+    return len(shape) == 4 and shape[:2] == (3, 3) and shape[2] > 4
+
+
+@serializable
+class ConvMuon(keras.optimizers.Optimizer):
+    """Muon for the hidden 3×3 convolution kernels, and Adam for every other weight.
+
+    `keras.optimizers.Muon` leaves convolutions to Adam, and they are nearly all of this network.
+
+    Args:
+        learning_rate: A number or a schedule.
+        kernel_decay: Decoupled weight decay, for weights of two or more axes only.
+        beta_1: The momentum of both updates.
+        beta_2: Adam's decay of squared gradients.
+        epsilon: Guards Adam's division.
+        orthogonal_steps: Newton-Schulz iterations. Zero gives AdamW throughout.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 1e-3,
+        kernel_decay: float = 0.0,
+        beta_1: float = 0.9,
+        beta_2: float = 0.99,
+        epsilon: float = 1e-8,
+        orthogonal_steps: int = 3,
+        name: str = "conv_muon",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, name=name, **kwargs)
+        self.kernel_decay = kernel_decay
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.orthogonal_steps = orthogonal_steps
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._means = [self.add_variable_from_reference(v, "mean") for v in variables]
+        self._squares = [self.add_variable_from_reference(v, "square") for v in variables]
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        rate = ops.cast(learning_rate, variable.dtype)
+        gradient = ops.cast(gradient, variable.dtype)
+        index = self._get_variable_index(variable)
+        if self.kernel_decay and len(variable.shape) > 1:
+            self.assign_sub(variable, ops.multiply(variable, rate * self.kernel_decay))
+        if self.orthogonal_steps and _takes_muon(variable):
+            self._muon_step(gradient, variable, self._means[index], rate)
+        else:
+            self._adam_step(gradient, variable, self._means[index], self._squares[index], rate)
+
+    def _muon_step(self, gradient: Tensor, variable: Tensor, mean: Tensor, rate: Tensor) -> None:
+        momentum = ops.multiply(mean, self.beta_1) + gradient
+        self.assign(mean, momentum)
+        matrix = ops.reshape(gradient + momentum * self.beta_1, (-1, variable.shape[-1]))
+        matrix = matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-24)
+        a, b, c = _NEWTON_SCHULZ
+        identity = ops.eye(matrix.shape[1], dtype=matrix.dtype)
+        for _ in range(self.orthogonal_steps):
+            gram = ops.matmul(ops.transpose(matrix), matrix)
+            matrix = ops.matmul(matrix, a * identity + ops.matmul(gram, b * identity + c * gram))
+        size = rate * (_ADAM_RMS * math.sqrt(max(matrix.shape)))
+        self.assign_sub(variable, ops.reshape(matrix * size, variable.shape))
+
+    def _adam_step(
+        self, gradient: Tensor, variable: Tensor, mean: Tensor, square: Tensor, rate: Tensor
+    ) -> None:
+        step = ops.cast(self.iterations + 1, variable.dtype)
+        rate = rate * (ops.sqrt(1 - self.beta_2**step) / (1 - self.beta_1**step))
+        if fused.AVAILABLE and variable.dtype == "float32":
+            betas = (self.beta_1, self.beta_2)
+            fused.adam_step(variable, gradient, (mean, square), rate, betas, self.epsilon)
+            return
+        self.assign_add(mean, ops.subtract(gradient, mean) * (1 - self.beta_1))
+        self.assign_add(square, ops.subtract(ops.square(gradient), square) * (1 - self.beta_2))
+        self.assign_sub(variable, ops.multiply(mean, rate) / (ops.sqrt(square) + self.epsilon))
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("kernel_decay", "beta_1", "beta_2", "epsilon", "orthogonal_steps")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

@@ -1,0 +1,74 @@
+"""Training recipes: every constant that is a choice and not part of the architecture."""
+
+from dataclasses import dataclass
+
+from keras_pscaps.errors import InputError, check_choice
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Shared by `build_model` and `ImageData.batches`. Vary one with `dataclasses.replace`.
+
+    The defaults are the paper's. Saved models rely on them for fields that they lack.
+
+    Attributes:
+        optimizer: `"adam"`, or `"muon"` for `ConvMuon`.
+        learning_rate: The constant rate, used when there is no schedule.
+        peak_learning_rate: The top of the schedule, or None for a recipe without one.
+        warmup: The share of the steps spent rising to the peak. The rest fall to zero.
+        weight_decay: Decoupled decay of the kernels, under `"muon"`.
+        positive_margin: The score that the loss asks of a present class.
+        negative_margin: The score that it allows an absent one.
+        ps_gain: A constant factor on the `ps` head's primary capsules.
+        fc_gain: The same for the `fc` head.
+        flat_contrast: The `ps` head ignores places whose local contrast is under this many
+            standard deviations of the data. Zero turns that off.
+        canvas: Training images are laid on a black canvas this many times their side.
+        cutout: The side of a random erased square, as a share of the image's side.
+    """
+
+    name: str
+    optimizer: str = "adam"
+    learning_rate: float = 1e-3
+    peak_learning_rate: float | None = None
+    warmup: float = 0.0
+    weight_decay: float = 0.0
+    positive_margin: float = 0.9
+    negative_margin: float = 0.1
+    ps_gain: float = 1.0
+    fc_gain: float = 1.0
+    flat_contrast: float = 0.0
+    canvas: float = 1.0
+    cutout: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.canvas <= 8 or not 0 <= self.cutout < 1:
+            raise InputError(
+                "`canvas` runs from 1 to 8, and `cutout` from 0 to under 1. "
+                f"Received: canvas={self.canvas}, cutout={self.cutout}"
+            )
+
+
+RECIPES = {
+    "paper": Recipe("paper"),
+    "tuned": Recipe(
+        "tuned",
+        optimizer="muon",
+        learning_rate=2e-3,
+        peak_learning_rate=1e-2,
+        warmup=0.1,
+        weight_decay=0.05,
+        positive_margin=0.95,
+        negative_margin=0.05,
+        ps_gain=0.04,
+        flat_contrast=0.1,
+        canvas=1.14,
+    ),
+}
+
+
+def get_recipe(recipe: str | Recipe) -> Recipe:
+    if isinstance(recipe, Recipe):
+        return recipe
+    check_choice("recipe", recipe, RECIPES)
+    return RECIPES[recipe]
