@@ -1,0 +1,1 @@
+"""Readers, the input pipeline, and scenes made of several images."""

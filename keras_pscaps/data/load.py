@@ -1,0 +1,160 @@
+"""`load_dataset`: finds the reader for a name or a path, then splits and checks the result."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from keras_pscaps.data.image_data import SPLITS, ImageData
+from keras_pscaps.data.readers import cifar, folders, idx, npz, stl10, svhn, table, tfds
+from keras_pscaps.data.readers.common import ReadOptions, conform
+from keras_pscaps.errors import InputError, check_count
+from keras_pscaps.files import PathLike
+from keras_pscaps.presets import PRESETS
+
+_SAMPLE = Path(__file__).parents[1] / "assets" / "mnist_sample.npz"
+DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+
+# Each reader, and the folders in which its files usually lie.
+_PUBLISHED = {
+    "mnist": (idx, ("mnist", "MNIST", "MNIST/raw")),
+    "fashion_mnist": (idx, ("fashion_mnist", "fashion-mnist", "FashionMNIST/raw")),
+    "cifar10": (cifar, ("cifar10",)),
+    "svhn": (svhn, ("svhn", "SVHN")),
+    "stl10": (stl10, ("stl10",)),
+}
+
+
+def load_dataset(
+    source: PathLike,
+    *,
+    data_dir: PathLike | None = None,
+    validation_split: float = 0.0,
+    test_split: float = 0.2,
+    image_size: int | tuple[int, int] | None = None,
+    channels: int | None = None,
+    skip_corrupt: bool = False,
+    seed: int = 0,
+) -> ImageData:
+    """Loads labelled images.
+
+    Args:
+        source: A named data set, any TFDS image classification set, or a path: image folders, a
+            CSV of file and label, an `.npz`, or a publisher's own files.
+        data_dir: For a name, where its publisher's files are, or where TFDS keeps its data.
+        validation_split: The share of the training images to hold out, where the source has no
+            validation split.
+        test_split: The same for testing, where the source has no test split. At 1, every image
+            of a source without splits is for testing.
+        image_size: A side or (height, width). Images are scaled to cover it and centre-cropped.
+        channels: 1 or 3. Defaults to 1 if every image is grey.
+        skip_corrupt: Leave out unreadable image files, with a warning, instead of stopping.
+        seed: Fixes the held-out images.
+    """
+    if not 0 <= validation_split < 1 or not 0 <= test_split <= 1:
+        raise InputError(
+            "`validation_split` and `test_split` are shares between 0 and 1, such as 0.1. "
+            f"Received: {validation_split} and {test_split}"
+        )
+    check_count("seed", seed, minimum=0)
+    options = ReadOptions.checked(image_size, channels, skip_corrupt)
+    if is_name(source):
+        data = _read_name(str(source), Path(data_dir).expanduser() if data_dir else None, options)
+    else:
+        data = _read_path(Path(source).expanduser(), options)
+    splits = {name: conform(split, options) for name, split in data.splits.items()}
+    if test_split == 1 and "test" not in splits:
+        splits = {"test": splits["train"]}
+    _check_classes(replace(data, splits=splits), source)
+    for name, share in (("test", test_split), ("validation", validation_split)):
+        if share and name not in splits and "train" in splits:
+            splits["train"], splits[name] = splits["train"].hold_out(share, seed)
+    return replace(data, splits={name: splits[name] for name in SPLITS if splits.get(name)})
+
+
+def is_name(source: PathLike) -> bool:
+    """Our own names win over a folder of that name; write `./mnist` for the folder."""
+    if not isinstance(source, str):
+        return False
+    tfds_style = re.fullmatch(r"[a-z]\w*(/[\w-]+)?(:[\d.*]+)?", source, re.ASCII)
+    return source in PRESETS or bool(tfds_style and not Path(source.split("/")[0]).exists())
+
+
+def _read_name(name: str, data_dir: Path | None, options: ReadOptions) -> ImageData:
+    if name == "mnist_sample":
+        return _as_preset(npz.read(_SAMPLE), name)
+    name = "svhn" if name == PRESETS["svhn"].tfds_name else name
+    if name not in _PUBLISHED:
+        return tfds.read(name, data_dir, options)
+    reader, subfolders = _PUBLISHED[name]
+    places = [*(data_dir / folder for folder in subfolders), data_dir] if data_dir else []
+    if name == "fashion_mnist" and data_dir is None:
+        places.append(DEBIAN_FASHION_MNIST)
+    for place in places:
+        if reader.recognises(place):
+            return _as_preset(reader.read(place), name)
+    by_hand = f"the publisher's {reader.FILES}"
+    return _as_preset(tfds.read(PRESETS[name].tfds_name, data_dir, options, by_hand), name)
+
+
+def _read_path(path: Path, options: ReadOptions) -> ImageData:
+    if not path.exists():
+        raise InputError(
+            f"There is no data at {path}. Give a folder, a CSV, an .npz, or one of: "
+            f"{', '.join(PRESETS)}."
+        )
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return npz.read(path)
+    if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return table.read(path, options)
+    for name in ("cifar10", "svhn", "stl10"):
+        if (reader := _PUBLISHED[name][0]).recognises(path):
+            return _as_preset(reader.read(path), name)
+    if idx.recognises(path):
+        # MNIST and its look-alikes share their file names; only the folder tells them apart.
+        folder = (path if path.is_dir() else path.parent).absolute()
+        names = [n for n in ("mnist", "fashion_mnist") if any(map(folder.match, _PUBLISHED[n][1]))]
+        return _as_preset(idx.read(path), names[0]) if names else idx.read(path)
+    if path.is_file():
+        raise InputError(
+            f"{path} is not a data set that can be read. Give a folder with one folder a class, "
+            "a CSV of file and label, or an .npz. Unpack an archive first; save a workbook as CSV."
+        )
+    data = folders.read(path, options)
+    for name in ("cifar10", "stl10"):
+        preset = PRESETS[name]
+        if (tuple(data.class_names), data.input_shape) == (preset.class_names, preset.shape):
+            return replace(data, name=name)
+    return data
+
+
+def _as_preset(data: ImageData, name: str) -> ImageData:
+    class_names = list(PRESETS[name].class_names)
+    if data.num_classes > len(class_names):
+        raise InputError(
+            f"{name} has {len(class_names)} classes, and these files have labels for "
+            f"{data.num_classes}. They are damaged or belong to another data set."
+        )
+    return replace(data, class_names=class_names, name=name)
+
+
+def _check_classes(data: ImageData, source: PathLike) -> None:
+    shapes = {name: split.image_shape for name, split in data.splits.items()}
+    if len(set(shapes.values())) > 1:
+        raise InputError(f"The splits differ in image shape: {shapes}. Pass --image-size.")
+    if data.num_classes < 2:
+        raise InputError(
+            f"{source} has a single class, {data.class_names}, and a classifier needs at least "
+            "two. Give the folder that holds one folder for each class."
+        )
+    if "train" not in data.splits:
+        return
+    trained = set(data.splits["train"].labels.tolist())
+    for name, split in data.splits.items():
+        unseen = [data.class_names[i] for i in np.unique(split.labels) if i not in trained]
+        if unseen:
+            raise InputError(
+                f"The {name} split of {source} has classes with no training image: {unseen[:10]}. "
+                "Add training images for them, correct their spelling, or remove them."
+            )

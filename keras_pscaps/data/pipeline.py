@@ -1,0 +1,101 @@
+"""Shuffled, augmented batches, and their `tf.data` forms."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_pscaps.backends import import_tensorflow
+from keras_pscaps.data.augment import Augmentation
+from keras_pscaps.data.split import Split, chunk_rows
+
+Batch = tuple[np.ndarray, np.ndarray]
+
+
+@functools.lru_cache(maxsize=2)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(count)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Each batch is a pure function of the seed and its place, so a resumed run repeats it."""
+
+    split: Split
+    batch_size: int
+    augmentation: Augmentation | None
+    shuffle: bool
+    seed: int
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / self.batch_size)
+
+    def batch(self, epoch: int, step: int, shard: int = 0, shards: int = 1) -> Batch:
+        """One batch, or one replica's share of it, which may be empty."""
+        start, count = step * self.batch_size, len(self.split)
+        rows = np.arange(start + shard, min(start + self.batch_size, count), shards)
+        if self.shuffle:
+            rows = _order(count, self.seed, epoch)[rows]
+        images = self.split.images[rows]
+        if self.augmentation:
+            rng = np.random.default_rng([self.seed, epoch, step + 1, shard])
+            images = self.augmentation(images, rng)
+        return images, self.split.labels[rows]
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        return (self.batch(epoch, step) for step in range(len(self)))
+
+    def dataset(self, first_epoch: int = 0) -> Any:
+        """A `tf.data.Dataset` whose every pass is the next epoch."""
+        tf, epochs = import_tensorflow("tf.data"), itertools.count(first_epoch)
+
+        def one_pass(_: Any) -> Any:
+            epoch = tf.numpy_function(lambda: np.int64(next(epochs)), [], tf.int64)
+            return _indexed(self.batch, len(self), epoch)
+
+        return _sized(tf.data.Dataset.range(1).flat_map(_as_is(one_pass)), len(self)).prefetch(4)
+
+
+def to_dataset(split: Split) -> Any:
+    """An unbatched `tf.data.Dataset` of (image, label), the same on every pass."""
+    chunks = list(chunk_rows(split.images.shape))
+
+    def chunk(index: int) -> Batch:
+        return split.images[chunks[index]], split.labels[chunks[index]]
+
+    return _sized(_indexed(chunk, len(chunks)).unbatch(), len(split))
+
+
+def _indexed(make: Callable[..., Batch], count: int, *leading: Any) -> Any:
+    """The batches `make(*leading, index)`.
+
+    Not `from_generator`, which retunes malloc for the whole process and so slows training.
+    """
+    tf = import_tensorflow("tf.data")
+    example = make(*[0] * len(leading), 0)
+
+    def load(index: Any) -> tuple[Any, ...]:
+        parts = tf.numpy_function(
+            lambda *place: make(*map(int, place)), [*leading, index], [x.dtype for x in example]
+        )
+        shapes = [(None, *x.shape[1:]) for x in example]
+        return tuple(map(tf.ensure_shape, parts, shapes))
+
+    return tf.data.Dataset.range(count).map(_as_is(load))
+
+
+def _as_is(function: Callable[..., Any]) -> Callable[..., Any]:
+    return import_tensorflow("tf.data").autograph.experimental.do_not_convert(function)
+
+
+def _sized(dataset: Any, length: int) -> Any:
+    tf = import_tensorflow("tf.data")
+    options = tf.data.Options()
+    # There is nothing to tune, and closing an iterator waits for the tuner to wake: seconds.
+    options.autotune.enabled = False
+    options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    return dataset.apply(tf.data.experimental.assert_cardinality(length)).with_options(options)

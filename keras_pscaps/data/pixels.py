@@ -1,0 +1,70 @@
+"""Checks on arrays of pixels that users hand over."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from keras_pscaps.errors import InputError
+
+
+def to_array(value: Any) -> np.ndarray:
+    """An array from an array, a list or any backend's tensor."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def looks_unit_scaled(images: np.ndarray) -> bool:
+    return images.dtype.kind == "f" and images.size > 0 and 0 < images.max() <= 1
+
+
+def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
+    """Returns (B, H, W, C), and warns of pixels that seem to run from 0 to 1.
+
+    (B, H, W) counts as grey. Pixel values are left as they are.
+    """
+    array = to_array(images)
+    received = array.shape
+    if array.ndim == 3 and array.shape[-1] != channels:
+        array = array[..., None]
+    if array.ndim != 4 or array.dtype.kind not in "uif" or 0 in array.shape[1:]:
+        raise InputError(
+            "Expected a batch of images, as numbers shaped (batch, height, width, channels). For "
+            f"one image, pass image[None]. Received: {array.dtype} of shape {received}"
+        )
+    if channels is not None and array.shape[-1] != channels:
+        raise InputError(
+            f"The model takes images with {channels} channel(s), last. Convert the images, or "
+            f"build a model with that `input_shape`. Received: shape {received}"
+        )
+    if looks_unit_scaled(array):
+        warnings.warn(
+            "These float images lie in 0 to 1, but the models take raw pixels, 0 to 255. "
+            "Multiply them by 255.",
+            stacklevel=3,
+        )
+    return array
+
+
+def to_uint8(images: np.ndarray, origin: str) -> np.ndarray:
+    """Converts stored pixels of any numeric type to the range 0 to 255."""
+    if images.dtype == np.uint8:
+        return images
+    if images.dtype.kind not in "buif":
+        raise InputError(f"{origin} must hold numbers. Received: {images.dtype}")
+    if images.dtype.kind == "b":
+        return images.astype(np.uint8) * 255
+    if looks_unit_scaled(images):
+        warnings.warn(
+            f"{origin} holds float pixels in 0 to 1. They were multiplied by 255; the models "
+            "take raw pixels, 0 to 255.",
+            stacklevel=2,
+        )
+        images = images * 255.0
+    elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
+        images = images / 257
+    if images.size and not (images.min() >= 0 and images.max() <= 255):
+        raise InputError(
+            f"{origin} must hold raw pixels, 0 to 255, not normalised ones. "
+            f"Received: values from {images.min()} to {images.max()}"
+        )
+    return np.rint(images).astype(np.uint8)

@@ -1,0 +1,79 @@
+"""NumPy archives: `x_train`, `y_train`, `x_test`, `y_test`, or just `images` and `labels`."""
+
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from keras_pscaps.data.image_data import ImageData
+from keras_pscaps.data.pixels import to_uint8
+from keras_pscaps.data.readers.common import SPLIT_ALIASES, numbered_data, sorted_names
+from keras_pscaps.data.split import class_numbers
+from keras_pscaps.errors import InputError
+
+_IMAGE_WORDS = {"x", "images", "image", "data"}
+_LABEL_WORDS = {"y", "labels", "label", "targets", "target"}
+
+
+def read(path: Path) -> ImageData:
+    arrays = _load(path)
+    images, labels = {}, {}
+    for key, array in arrays.items():
+        words = key.lower().split("_")
+        split = next((SPLIT_ALIASES[word] for word in words if word in SPLIT_ALIASES), "train")
+        role = "_".join(word for word in words if word not in SPLIT_ALIASES)
+        if role in _IMAGE_WORDS:
+            images[split] = _checked_images(array, f"{key} in {path}")
+        elif role in _LABEL_WORDS:
+            labels[split] = array
+    if not images or images.keys() != labels.keys():
+        raise InputError(
+            f"{path} must hold x_train and y_train (and, if you like, x_test, y_test, x_val, "
+            f"y_val and class_names), or images and labels. Received: {', '.join(arrays)}"
+        )
+    names, numbers = _number_labels(labels, arrays.get("class_names"))
+    data = numbered_data({split: (images[split], numbers[split]) for split in images}, path)
+    return replace(data, class_names=names)
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    damaged = InputError(f"{path} is not a whole .npz file. Save it again with numpy.savez.")
+    if not zipfile.is_zipfile(path):
+        raise damaged
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged from error
+    except ValueError as error:
+        raise InputError(
+            f"{path} holds pickled Python objects, which are never loaded. Save images of one "
+            "size as one numeric array, and names with dtype=str."
+        ) from error
+
+
+def _checked_images(array: np.ndarray, origin: str) -> np.ndarray:
+    images = array[..., None] if array.ndim == 3 else array
+    if images.ndim != 4 or (images.shape[1] in (1, 3) and images.shape[3] > 4):
+        raise InputError(
+            f"{origin} must be shaped (images, height, width) or (images, height, width, "
+            f"channels). Reshape or transpose it. Received: {array.shape}"
+        )
+    return to_uint8(images, origin)
+
+
+def _number_labels(
+    labels: dict[str, np.ndarray], given_names: np.ndarray | None
+) -> tuple[list[str], dict[str, np.ndarray]]:
+    names = None if given_names is None else given_names.astype(str).tolist()
+    if all(array.dtype.kind not in "US" for array in labels.values()):
+        labels = {split: class_numbers(y, names and len(names)) for split, y in labels.items()}
+        if names:
+            return names, labels
+    texts = {split: array.astype(str).ravel().tolist() for split, array in labels.items()}
+    seen = sorted_names(text for column in texts.values() for text in column)
+    names = names if names and set(seen) <= set(names) else seen
+    index = {name: number for number, name in enumerate(names)}
+    return names, {split: np.array([index[t] for t in column]) for split, column in texts.items()}
