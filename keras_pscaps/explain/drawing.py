@@ -1,0 +1,134 @@
+"""Pictures of maps and detections. Nothing here runs a model."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_pscaps.explain.locating import Detection
+from keras_pscaps.files import PathLike, atomic_path
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLOURS = (
+    "#ff6b6b", "#4dabf7", "#69db7c", "#ffd43b", "#da77f2",
+    "#ffa94d", "#3bc9db", "#f783ac", "#c0eb75", "#b197fc",
+)  # fmt: skip
+# Matplotlib's own font lacks Chinese, Japanese and Korean; these serve where they are installed.
+_FALLBACK_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Microsoft YaHei",
+    "Malgun Gothic", "Hiragino Sans", "Arial Unicode MS",
+)  # fmt: skip
+_CAPTION_CHARACTERS_PER_INCH = 13
+_CAPTION_LINE_INCHES = 0.17
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One RGB picture in 0..1, with a caption above it and any detections marked on it."""
+
+    picture: np.ndarray
+    caption: str = ""
+    detections: Sequence[Detection] = ()
+
+
+@contextmanager
+def saved_figure(path: PathLike, width: float, height: float) -> Iterator["Figure"]:
+    """Yields a figure of that many inches, in which text is never read as maths, and saves it."""
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.font_manager import get_font_names
+
+    fonts = ["DejaVu Sans", *sorted(set(_FALLBACK_FONTS) & set(get_font_names()))]
+    style: Any = {"text.parse_math": False, "font.family": fonts, "font.size": 9}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure((width, height), layout="constrained")
+        yield figure
+        with atomic_path(path) as draft:
+            figure.savefig(draft, dpi=100)
+
+
+def as_rgb(image: np.ndarray) -> np.ndarray:
+    shown = image if image.shape[-1] == 3 else image.mean(axis=-1, keepdims=True).repeat(3, -1)
+    return np.clip(shown / 255, 0, 1)
+
+
+def overlay(image: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
+    """Lays a map in 0..1 over an image in 0..255."""
+    import matplotlib
+
+    return 0.45 * as_rgb(image) + 0.55 * matplotlib.colormaps["turbo"](heatmap)[..., :3]
+
+
+def tint(image: np.ndarray, maps: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
+    """Colours an image by the class maps (H, W, classes) of its detections."""
+    from matplotlib.colors import to_rgb
+
+    picture = 0.8 * as_rgb(image)
+    for detection, colour in zip(detections, _colours(detections), strict=True):
+        heat = maps[..., detection.label, None]
+        opacity = 0.7 * heat / max(float(heat.max()), 1e-12)
+        picture = (1 - opacity) * picture + opacity * np.array(to_rgb(colour))
+    return picture
+
+
+def _colours(detections: Sequence[Detection]) -> list[str]:
+    """Each class keeps its colour from picture to picture, unless two in one picture clash."""
+    taken: list[str] = []
+    for detection in detections:
+        turn = [COLOURS[(detection.label + step) % len(COLOURS)] for step in range(len(COLOURS))]
+        taken.append(next((colour for colour in turn if colour not in taken), turn[0]))
+    return taken
+
+
+def save_sheet(
+    path: PathLike, panels: Sequence[Panel], columns: int, title: str = "", inches: float = 2.6
+) -> None:
+    """Saves panels in a grid, each `inches` wide."""
+    columns = min(columns, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    captions = [_wrap(panel.caption, inches) for panel in panels]
+    lines = max(len(caption.splitlines()) for caption in captions)
+    aspect = min(2.0, max(panel.picture.shape[0] / panel.picture.shape[1] for panel in panels))
+    height = rows * (inches * aspect + lines * _CAPTION_LINE_INCHES + 0.1) + 0.35 * bool(title)
+    with saved_figure(path, columns * inches, height) as figure:
+        if title:
+            figure.suptitle(title, fontsize=11)
+        for index, (panel, caption) in enumerate(zip(panels, captions, strict=True)):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            axes.imshow(np.clip(panel.picture, 0, 1))
+            axes.set_axis_off()
+            axes.set_title(caption, fontsize=9, pad=3)
+            _mark(axes, panel)
+
+
+def _wrap(caption: str, inches: float) -> str:
+    width = max(8, round(inches * _CAPTION_CHARACTERS_PER_INCH))
+    caption = caption.encode("utf-8", "replace").decode()
+    return "\n".join(textwrap.fill(line, width, max_lines=2) for line in caption.splitlines())
+
+
+def _mark(axes: Any, panel: Panel) -> None:
+    from matplotlib.patches import Rectangle
+
+    for detection, colour in zip(panel.detections, _colours(panel.detections), strict=True):
+        if detection.box is None or detection.point is None:
+            continue
+        left, top, right, bottom = (edge - 0.5 for edge in detection.box)
+        axes.add_patch(Rectangle((left, top), right - left, bottom - top, fc="none", ec=colour))
+        axes.plot(*detection.point, "o", color=colour, markeredgecolor="black")
+        label = axes.text(
+            left,
+            top,
+            f"{textwrap.shorten(detection.name, 40) or detection.label}: {detection.score:.2f}",
+            verticalalignment="top",
+            bbox={"facecolor": colour, "edgecolor": "none", "pad": 1.5},
+        )
+        label.set_in_layout(False)

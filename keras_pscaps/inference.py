@@ -1,0 +1,52 @@
+"""Running a model, or any function of it, over NumPy images in bounded memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_pscaps.backends import Tensor, compile_inference
+from keras_pscaps.data.pixels import as_image_batch
+from keras_pscaps.data.split import Images, chunk_rows
+from keras_pscaps.errors import InputError
+from keras_pscaps.models.info import has_fixed_size, require_any_size
+
+
+class Runner:
+    """Calls a function of images chunk by chunk. Keep one to avoid compiling it again.
+
+    The function defaults to the model's scores. Unlike `model.predict_on_batch`, this gives one
+    row an image under a distribution strategy too.
+    """
+
+    def __init__(self, model: keras.Model, function: Callable[[Tensor], Any] | None = None) -> None:
+        self.model = model
+        self._function = compile_inference(function or (lambda x: model(x, training=False)), model)
+
+    def __call__(self, images: Images) -> Any:
+        if not images.shape[0]:
+            raise InputError("There are no images to run the model on.")
+        expected = tuple(self.model.inputs[0].shape[1:])
+        if images.shape[3] != expected[2]:
+            raise InputError(
+                f"The model takes images with {expected[2]} channel(s), and these have "
+                f"{images.shape[3]}. Load them with `channels={expected[2]}`."
+            )
+        if has_fixed_size(self.model) and images.shape[1:] != expected:
+            require_any_size(self.model, f"An image of {images.shape[1]}×{images.shape[2]}")
+        results = []
+        for rows in chunk_rows(images.shape):
+            result = self._function(ops.convert_to_tensor(images[rows].astype("float32")))
+            results.append(keras.tree.map_structure(_to_float32, result))
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *results)
+
+
+def _to_float32(tensor: Tensor) -> np.ndarray:
+    return ops.convert_to_numpy(ops.cast(tensor, "float32"))
+
+
+def model_images(model: keras.Model, images: Any) -> np.ndarray:
+    """Checks a user's images against the model, and returns them as an array (B, H, W, C)."""
+    return as_image_batch(images, model.inputs[0].shape[-1])

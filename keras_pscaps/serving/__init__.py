@@ -1,0 +1,1 @@
+"""Export for serving: a SavedModel or a LiteRT file."""

@@ -1,0 +1,81 @@
+"""The SavedModel's endpoints, in TensorFlow ops alone. Importing this needs TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_pscaps.backends import Tensor
+from keras_pscaps.explain.explainer import Explainer, enlarge, enlarge_to_unit_range
+from keras_pscaps.models.info import has_fixed_size, info_or_defaults
+
+# ITU-R 601, as Pillow converts colour to grey.
+_LUMA = (0.299, 0.587, 0.114)
+
+
+def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec: Any) -> Any:
+    """Traces with the weights as constants, which runtimes lay out once instead of at each call."""
+    values = [(variable, variable.numpy()) for variable in model.variables]
+
+    @tf.function(input_signature=[spec], autograph=False)
+    def endpoint(inputs: Tensor) -> Any:
+        with keras.StatelessScope([(variable, tf.constant(x)) for variable, x in values]):
+            return function(inputs)
+
+    return endpoint
+
+
+def build_endpoints(model: keras.Model) -> dict[str, Any]:
+    info, explainer = info_or_defaults(model), Explainer(model)
+
+    def serve(images: Tensor) -> dict[str, Tensor]:
+        return {"scores": model(images, training=False)}
+
+    def explain(images: Tensor) -> dict[str, Tensor]:
+        found = explainer(images)
+        return {
+            "scores": found["scores"],
+            "probam": enlarge_to_unit_range(found["heatmap"], images),
+            "class_maps": enlarge(found["class_maps"], images),
+        }
+
+    def classify_bytes(encoded: Tensor) -> dict[str, Tensor]:
+        def classify(content: Tensor) -> Tensor:
+            image = _decode(content, model.inputs[0].shape[-1])
+            if "input_shape" in info or has_fixed_size(model):
+                image = _resize(image, info.get("input_shape", model.inputs[0].shape[1:]), model)
+            return model(image[None], training=False)[0]
+
+        names = [name.encode("utf-8", "replace") for name in info["class_names"]]
+        # One at a time, since each image keeps its own aspect ratio.
+        scores = tf.map_fn(classify, encoded, fn_output_signature=tf.TensorSpec([len(names)]))
+        return {"scores": scores, "class_names": tf.constant(names)}
+
+    images = tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.float32, name="images")
+    functions = [(serve, images), (explain, images)]
+    if images.shape[-1] in (1, 3):
+        functions.append((classify_bytes, tf.TensorSpec([None], tf.string, name="encoded")))
+    return {f.__name__: frozen_function(model, f, spec) for f, spec in functions}
+
+
+def _decode(content: Tensor, channels: int) -> Tensor:
+    """Follows `open_image`: transparent parts become white, and colour converts as in Pillow."""
+    image = tf.cast(tf.io.decode_image(content, expand_animations=False), tf.float32)
+    depth = tf.shape(image)[-1]
+    opacity = tf.where(depth % 2 == 0, image[..., -1:] / 255, 1.0)
+    colour = tf.gather(image, tf.where(depth < 3, [0, 0, 0], [0, 1, 2]), axis=-1)
+    colour = opacity * colour + (1 - opacity) * 255
+    if channels == 1:
+        colour = tf.reduce_sum(colour * _LUMA, axis=-1, keepdims=True)
+    return tf.ensure_shape(tf.round(colour), (None, None, channels))
+
+
+def _resize(image: Tensor, training_shape: tuple[int, ...], model: keras.Model) -> Tensor:
+    size, target = tf.cast(tf.shape(image)[:2], tf.float64), training_shape[:2]
+    if has_fixed_size(model):
+        factor = tf.reduce_max(tf.constant(target, tf.float64) / size)
+    else:
+        factor = min(target) / tf.reduce_min(size)
+    image = tf.image.resize(image, tf.cast(tf.round(size * factor), tf.int32), antialias=True)
+    return tf.image.resize_with_crop_or_pad(image, *target) if has_fixed_size(model) else image
