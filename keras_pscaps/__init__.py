@@ -1,0 +1,49 @@
+"""Parameter-sharing capsule networks (arXiv 1901.10112) for Keras 3."""
+
+from keras_pscaps_launcher import is_starting_command_line
+
+__version__ = "0.1.0"
+
+if not is_starting_command_line():
+    from keras_pscaps.callbacks import ProbAMCallback, Top2Evaluation
+    from keras_pscaps.data.image_data import ImageData
+    from keras_pscaps.data.load import load_dataset
+    from keras_pscaps.data.scenes import Scenes, make_scenes, top2_pairs
+    from keras_pscaps.errors import InputError
+    from keras_pscaps.evaluation import (
+        calibrate_threshold,
+        evaluate,
+        evaluate_pair_seeds,
+        evaluate_scenes,
+    )
+    from keras_pscaps.explain.dimensions import vary_dimensions
+    from keras_pscaps.explain.locating import Detection, locate
+    from keras_pscaps.explain.maps import class_maps, first_layer_map, grad_cam, probam
+    from keras_pscaps.explain.scoring import score_maps
+    from keras_pscaps.explain.sheets import save_comparison_sheet, save_dimension_sheet
+    from keras_pscaps.layers import CapsuleLength, FCCapsule, PrimaryCapsReshape, PSCapsule
+    from keras_pscaps.losses import MarginLoss
+    from keras_pscaps.metrics import Top2Accuracy, TopKSetAccuracy
+    from keras_pscaps.models.build import build_model
+    from keras_pscaps.models.info import model_info, set_threshold
+    from keras_pscaps.models.loading import list_pretrained, load_model, save_model
+    from keras_pscaps.optimizers import ConvMuon
+    from keras_pscaps.prediction import Prediction, explain_files, predict_files
+    from keras_pscaps.recipes import Recipe, get_recipe
+    from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
+    from keras_pscaps.serving.exporting import export
+    from keras_pscaps.training.comparison import compare
+    from keras_pscaps.training.config import TrainConfig
+    from keras_pscaps.training.run import train
+
+__all__ = [
+    "CapsuleLength", "ConvMuon", "Detection", "FCCapsule", "ImageData", "InputError", "MarginLoss",
+    "PSCapsule", "Prediction", "PrimaryCapsReshape", "ProbAMCallback", "Recipe", "Scenes",
+    "Top2Accuracy", "Top2Evaluation", "TopKSetAccuracy", "TrainConfig", "build_model",
+    "calibrate_threshold", "class_maps", "compare", "evaluate", "evaluate_pair_seeds",
+    "evaluate_robustness", "evaluate_scenes", "explain_files", "export", "first_layer_map",
+    "get_recipe", "grad_cam", "list_pretrained", "load_dataset", "load_model", "locate",
+    "make_scenes", "model_info", "predict_files", "probam", "save_comparison_sheet",
+    "save_dimension_sheet", "save_model", "save_robustness_plot", "score_maps", "set_threshold",
+    "top2_pairs", "train", "vary_dimensions",
+]  # fmt: skip

@@ -1,0 +1,115 @@
+"""Score a model on single images, pairs and scenes; measure its maps and its robustness."""
+
+import argparse
+from typing import Any
+
+from keras_pscaps.cli import options
+from keras_pscaps.cli.printing import percent, print_accuracies, print_json, print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    options.add_model(parser)
+    options.add_data(parser)
+    add(
+        "--split",
+        default="test",
+        choices=("test", "validation", "train", "all"),
+        help="which images to score; all, for data without splits that training never saw (test)",
+    )
+    add("--objects", type=int, nargs="+", metavar="K", help="score scenes of this many objects")
+    options.add_layout(parser)
+    add("--canvas", type=options.size, help="the scatter canvas (four images a side)")
+    options.add_threshold(parser)
+    add("--limit", type=int, help="at most this many scenes, or images for --robustness")
+    add("--pair-seeds", type=int, metavar="N", help="TA and TCA over N pairings, with an interval")
+    add("--maps", action="store_true", help="score the class maps on pairs")
+    add("--robustness", action="store_true", help="accuracy under unseen poses and shuffled parts")
+    add("--plot", help="where the robustness plot goes (robustness.png, never replacing a file)")
+    add("--seed", type=int, default=0, help="fixes the scenes (0)")
+    add("--json", action="store_true", help="print JSON, with fractions")
+
+
+def run(args: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from keras_pscaps import evaluation
+    from keras_pscaps.errors import InputError, check_count
+    from keras_pscaps.explain.scoring import score_maps
+    from keras_pscaps.files import unused_path
+    from keras_pscaps.models.info import has_fixed_size
+    from keras_pscaps.models.loading import load_model
+    from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
+
+    if args.limit is not None:
+        check_count("--limit", args.limit)
+    if args.plot and not args.plot.lower().endswith((".png", ".svg", ".pdf")):
+        raise InputError(f"--plot must end in .png, .svg or .pdf. Received: {args.plot}")
+    model = load_model(args.model)
+    split_options = {"all": {"test_split": 1}, "validation": {"validation_split": 0.05}}
+    data = options.load_data_for(model, args, **split_options.get(args.split, {}))
+    singles = evaluation.singles_for(model, data, "test" if args.split == "all" else args.split)
+    objects = args.objects or ([1, 2] if args.layout != "row" else [])
+    results: dict[str, Any] = {}
+    if not objects and not (args.robustness and has_fixed_size(model)):
+        results |= evaluation.evaluate(model, singles, seed=args.seed)
+    if objects:
+        results["scenes"] = evaluation.evaluate_scenes(
+            model,
+            singles,
+            objects,
+            layout=args.layout,
+            canvas=args.canvas,
+            threshold=args.threshold,
+            limit=args.limit,
+            seed=args.seed,
+        )
+    if args.pair_seeds is not None:
+        results["pair_seeds"] = evaluation.evaluate_pair_seeds(model, singles, args.pair_seeds)
+    if args.maps:
+        pairs = evaluation.scenes_for(model, singles, seed=args.seed)
+        results["maps"] = score_maps(model, pairs, args.limit or 500, args.seed)
+    if args.robustness:
+        rows = evaluate_robustness(model, singles, limit=args.limit or 2000, seed=args.seed)
+        plot = args.plot or unused_path(Path("robustness.png"))
+        save_robustness_plot({model.name: rows}, plot)
+        results |= {"robustness": rows, "plot": str(plot)}
+    if args.json:
+        print_json({"images": len(singles), **results})
+    else:
+        print(f"{len(singles)} images ({args.split})")
+        _print_tables(results)
+
+
+def _print_tables(results: dict[str, Any]) -> None:
+    if "sa" in results:
+        print_accuracies(results)
+    tables: list[list[Any]] = []
+    if scenes := results.get("scenes"):
+        exact = f"Exact set at {scenes[0]['threshold']:.2f}"
+        tables.append([("Objects", "Layout", "Scenes", "Top-k", exact)])
+        for r in scenes:
+            shares = percent(r["top_k"]), percent(r["exact_set"])
+            tables[-1].append((r["objects"], r["layout"], r["scenes"], *shares))
+    if "pair_seeds" in results:
+        tables.append([("", "Mean", "95% interval")])
+        for key, r in results["pair_seeds"].items():
+            interval = " to ".join(map(percent, r["interval"]))
+            tables[-1].append((key.upper(), percent(r["mean"]), interval))
+    if "maps" in results:
+        tables.append([("Map", "Pointing", "Mass", "Deletion (lower is better)")])
+        for name, r in results["maps"].items():
+            tables[-1].append(
+                (name, percent(r["pointing"]), percent(r["mass"]), f"{r['deletion']:.3f}")
+            )
+    if "robustness" in results:
+        tables.append([("Change", "Amount", "Accuracy", "True class's score")])
+        for r in results["robustness"]:
+            tables[-1].append(
+                (r["change"], r["amount"], percent(r["accuracy"]), f"{r['score']:.3f}")
+            )
+    for table in tables:
+        print()
+        print_table(table)
+    if "plot" in results:
+        print(f"\nPlot: {results['plot']}")

@@ -1,0 +1,40 @@
+"""Process-wide settings. The command line makes them; importing the package never does."""
+
+import importlib
+import io
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def load_framework(verbose: bool) -> None:
+    # TensorFlow leaves oneDNN off on AMD processors, where it is faster too.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if verbose or "keras" in sys.modules:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with _native_stderr_hidden():
+        keras = importlib.import_module("keras")
+        if keras.backend.backend() == "tensorflow":
+            # This library is loaded late, and has a notice of its own.
+            importlib.import_module("tensorflow.python.util._pywrap_util_port").IsMklEnabled()
+    for name in ("tensorflow", "absl", "matplotlib"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@contextmanager
+def _native_stderr_hidden() -> Iterator[None]:
+    """TensorFlow prints its first lines before it reads the log level."""
+    original = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)

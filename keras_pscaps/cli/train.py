@@ -1,0 +1,54 @@
+"""Train a model, and write a run folder with a report."""
+
+import argparse
+import shlex
+from dataclasses import replace
+
+from keras_pscaps.cli import options
+from keras_pscaps.cli.printing import print_accuracies
+from keras_pscaps.errors import InputError
+from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.run_folder import RunFolder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", default="run", help="the run folder (run)")
+    add("--head", help="ps, fc, cnn, gap, gmp or sabour (ps)")
+    add("--routing", help="kmeans, dynamic or uniform (kmeans)")
+    options.add_training(parser)
+    add("--seed", type=int, help="fixes the weights, order and augmentation (0)")
+    add("--from", dest="from_model", metavar="MODEL", help="fine-tune this model")
+    add("--resume", nargs="?", const=True, metavar="RUN", help="go on with RUN, or with --out")
+    add("--overwrite", action="store_true", help="replace a run in the folder")
+
+
+def _folder(args: argparse.Namespace) -> RunFolder:
+    return RunFolder(args.resume if isinstance(args.resume, str) else args.out)
+
+
+def run(args: argparse.Namespace) -> None:
+    from keras_pscaps.training.run import train
+
+    folder, given = _folder(args), options.given_training_options(args)
+    if args.resume and (folder.config.exists() or "data" not in given):
+        stored = folder.read_config()
+        if given.get("recipe") == stored.full_recipe().name:
+            del given["recipe"]
+        config = replace(stored, **given)
+    elif "data" in given:
+        config = TrainConfig(**given)
+    else:
+        raise InputError("Give --data, such as a folder of images or mnist_sample.")
+    metrics = train(config, folder.path, resume=bool(args.resume), overwrite=args.overwrite)
+    if metrics:
+        print_accuracies(metrics)
+        print(f"Model: {folder.model}\nReport: {folder.report}")
+
+
+def how_to_resume(args: argparse.Namespace) -> str:
+    folder = _folder(args)
+    if not folder.config.exists():
+        return "Training had not begun; run the same command again."
+    path = shlex.quote(str(folder.path))
+    return f"To go on from the last whole epoch: keras-pscaps train --resume {path}"

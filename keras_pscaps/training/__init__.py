@@ -1,0 +1,1 @@
+"""Whole training runs: their configuration, folder, distribution and reports."""

@@ -1,0 +1,121 @@
+"""Everything that decides a training run."""
+
+import math
+import os
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.files import PathLike
+from keras_pscaps.presets import PRESETS
+from keras_pscaps.recipes import Recipe, get_recipe
+
+STRATEGIES = ("single", "mirrored", "multi-worker")
+# These may change when a run is resumed: data can move, and the run's fingerprint guards it.
+_MOVABLE = ("data", "data_dir", "strategy")
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    """The arguments of `load_dataset`, `build_model` and `ImageData.batches`, and a few more.
+
+    Attributes:
+        epochs: Defaults to 10, and to the paper's 100 under its recipe.
+        validation_split: Defaults to 0.05, and to 0 under the paper's recipe.
+        seed: Fixes the weights, the order and the augmentation. Which images are held out does not
+            depend on it, so every run on one data set has the same test split.
+        canvas: Replaces the recipe's.
+        cutout: Replaces the recipe's.
+        xla: None uses XLA on a GPU only.
+        from_model: A model to fine-tune. It gives the defaults for the head and the image shape.
+        strategy: `"single"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the global size.
+    """
+
+    data: PathLike
+    data_dir: PathLike | None = None
+    image_size: int | tuple[int, int] | None = None
+    channels: int | None = None
+    validation_split: float | None = None
+    skip_corrupt: bool = False
+    head: str | None = None
+    routing: str | None = None
+    iterations: int | None = None
+    similarity: str | None = None
+    decoder: bool = False
+    recipe: str | Recipe = "tuned"
+    epochs: int | None = None
+    batch_size: int = 64
+    learning_rate: float | None = None
+    seed: int = 0
+    flip: bool | None = None
+    canvas: float | None = None
+    cutout: float | None = None
+    xla: bool | None = None
+    precision: str = "float32"
+    from_model: PathLike | None = None
+    strategy: str = "single"
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
+        check_count("batch_size", self.batch_size)
+        check_count("seed", self.seed, minimum=0)
+        check_choice("strategy", self.strategy, STRATEGIES)
+        if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
+            raise InputError(f"`learning_rate` must be above zero. Received: {self.learning_rate}")
+        self.full_recipe()
+
+    def full_recipe(self) -> Recipe:
+        changes: dict[str, Any] = {"canvas": self.canvas, "cutout": self.cutout}
+        return replace(
+            get_recipe(self.recipe), **{k: v for k, v in changes.items() if v is not None}
+        )
+
+    def resolved(self) -> "TrainConfig":
+        """With the recipe's constants written out and paths absolute, as a run folder stores it."""
+        recipe = self.full_recipe()
+        epochs, validation_split = (100, 0.0) if recipe.name == "paper" else (10, 0.05)
+        size = self.image_size
+        return replace(
+            self,
+            data=_absolute_if_path(self.data),
+            data_dir=self.data_dir and os.path.abspath(os.path.expanduser(self.data_dir)),
+            from_model=self.from_model and _absolute_if_path(self.from_model),
+            image_size=(size, size) if isinstance(size, int) else size and (size[0], size[1]),
+            recipe=recipe,
+            epochs=self.epochs or epochs,
+            validation_split=(
+                validation_split if self.validation_split is None else self.validation_split
+            ),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self.resolved())
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "TrainConfig":
+        return cls(**{**values, "recipe": Recipe(**values["recipe"])}).resolved()
+
+    def continuing(self, stored: "TrainConfig") -> "TrainConfig":
+        """The stored configuration, if this one asks for the same run."""
+        same_name = self.recipe == stored.full_recipe().name
+        asked = replace(self, recipe=stored.recipe if same_name else self.recipe).resolved()
+        changes = [
+            f"{field.name} from {getattr(stored, field.name)} to {getattr(asked, field.name)}"
+            for field in fields(self)
+            if field.name not in _MOVABLE
+            and getattr(stored, field.name) != getattr(asked, field.name)
+        ]
+        if changes:
+            raise InputError(
+                f"A resumed run keeps its settings, and this would change {'; '.join(changes)}. "
+                "Leave that out, or start a new run from its weights with --from."
+            )
+        return asked
+
+
+def _absolute_if_path(source: PathLike) -> str:
+    if isinstance(source, str) and source in PRESETS:
+        return source
+    path = os.path.expanduser(source)
+    return os.path.abspath(path) if os.path.exists(path) else path

@@ -1,0 +1,51 @@
+"""One epoch of training, on one device or on several, through Keras's own `fit`."""
+
+import contextlib
+import math
+import warnings
+from typing import Any
+
+import keras
+
+from keras_pscaps.backends import BACKEND, require_tensorflow_backend
+from keras_pscaps.data.pipeline import Batches
+
+
+class FitEngine:
+    is_chief = True
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        """The context in which to make the model."""
+        return contextlib.nullcontext()
+
+    def agree_on(self, what: str, value: int) -> None:
+        """Checks that every process has the same value."""
+
+    def run_epoch(
+        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+    ) -> dict[str, float]:
+        """Returns the mean `loss` and `accuracy`. It ends early if `progress` stops training."""
+        on_tensorflow = BACKEND == "tensorflow"
+        with warnings.catch_warnings():
+            # Said of a generator whose length is no multiple of steps_per_execution.
+            warnings.filterwarnings("ignore", "Your input ran out of data")
+            history = model.fit(
+                batches.dataset(epoch) if on_tensorflow else batches.epoch(epoch),
+                steps_per_epoch=None if on_tensorflow else len(batches),
+                shuffle=False,
+                verbose=0,
+                callbacks=[progress],
+            ).history
+        return {name: float(history.get(name, [math.nan])[-1]) for name in ("loss", "accuracy")}
+
+
+class MirroredEngine(FitEngine):
+    """Every GPU of this machine, or, without one, every CPU device."""
+
+    def __init__(self) -> None:
+        tf = require_tensorflow_backend("--strategy mirrored")
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        self.strategy = tf.distribute.MirroredStrategy([device.name for device in devices])
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return self.strategy.scope()

@@ -1,0 +1,86 @@
+"""What a run shows and records while it trains."""
+
+import importlib.util
+import math
+from typing import Any
+
+import keras
+from tqdm import tqdm
+
+from keras_pscaps.backends import BACKEND, import_tensorflow
+from keras_pscaps.callbacks import ProbAMCallback, Top2Evaluation
+from keras_pscaps.data.image_data import ImageData
+from keras_pscaps.data.split import Split
+from keras_pscaps.evaluation import scenes_for, single_accuracy
+from keras_pscaps.inference import Runner
+from keras_pscaps.models.info import has_fixed_size
+from keras_pscaps.training.run_folder import RunFolder
+
+
+class Progress(keras.callbacks.Callback):
+    """One epoch's progress bar. It also ends the epoch once the loss is not finite."""
+
+    def __init__(self, title: str, steps: int, shown: bool) -> None:
+        super().__init__()
+        # A log file gets a line now and then; a terminal gets a live bar.
+        self.bar = tqdm(desc=title, total=steps, unit="step", disable=not shown, leave=False)
+        if shown and not self.bar.fp.isatty():
+            self.bar.mininterval = self.bar.maxinterval = 30
+
+    def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        loss = float((logs or {})["loss"])
+        self.bar.set_postfix(loss=f"{loss:.4f}", refresh=False)
+        self.bar.update(min(batch + 1, self.bar.total) - self.bar.n)
+        if not math.isfinite(loss):
+            self.model.stop_training = True
+
+
+class _SingleEvaluation(keras.callbacks.Callback):
+    def __init__(self, singles: Split, model: keras.Model) -> None:
+        super().__init__()
+        self.singles, self.scorer = singles, Runner(model)
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        if logs is not None:
+            logs["val_sa"] = single_accuracy(self.scorer(self.singles.images), self.singles.labels)
+
+
+class _TensorBoard(keras.callbacks.Callback):
+    """Keras's own callback needs a compiled model, and these watch a copy that is not."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__()
+        self.summary = import_tensorflow("TensorBoard").summary
+        self.writer = self.summary.create_file_writer(str(folder.tensorboard))
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        with self.writer.as_default():
+            for name, value in (logs or {}).items():
+                self.summary.scalar(name, value, step=epoch + 1)
+        self.writer.flush()
+
+
+def can_pair(model: keras.Model, singles: Split) -> bool:
+    return not has_fixed_size(model) and len(set(singles.labels.tolist())) > 1
+
+
+def epoch_callbacks(
+    model: keras.Model, data: ImageData, folder: RunFolder
+) -> list[keras.callbacks.Callback]:
+    """Scores come from the validation split alone. Without one, test images are only drawn."""
+    validation = data.splits.get("validation")
+    shown = validation or data.split("test")
+    callbacks: list[keras.callbacks.Callback] = []
+    if validation:
+        callbacks.append(_SingleEvaluation(validation, model))
+    if can_pair(model, shown):
+        shown = scenes_for(model, shown)
+        if validation:
+            callbacks.append(Top2Evaluation(shown, prefix="val_"))
+    callbacks.append(ProbAMCallback(shown, folder.heatmaps))
+    if BACKEND == "tensorflow" and importlib.util.find_spec("tensorboard"):
+        callbacks.append(_TensorBoard(folder))
+    for callback in callbacks:
+        callback.set_model(model)
+        callback.on_train_begin()
+    return callbacks

@@ -1,0 +1,123 @@
+"""From a configuration to its data and its first model."""
+
+import hashlib
+import json
+
+import keras
+import numpy as np
+
+from keras_pscaps.data.image_data import ImageData
+from keras_pscaps.data.load import load_dataset
+from keras_pscaps.errors import InputError
+from keras_pscaps.models.backbone import count_stages
+from keras_pscaps.models.build import build_model
+from keras_pscaps.models.info import model_info
+from keras_pscaps.models.loading import load_model
+from keras_pscaps.recipes import Recipe
+from keras_pscaps.training.config import TrainConfig
+
+_FINE_TUNING_RATE_FACTOR = 0.3
+# A training step needs about 2 KiB for each pixel of the batch, so this is about 30 GiB.
+_MAX_PIXELS_PER_BATCH = 16_000_000
+
+
+def load_data(config: TrainConfig, shape: tuple[int, int, int] | None) -> ImageData:
+    """`shape` is that of a model which the images should fit, unless the configuration differs."""
+    data = load_dataset(
+        config.data,
+        data_dir=config.data_dir,
+        validation_split=config.validation_split or 0,
+        image_size=config.image_size or (shape and shape[:2]),
+        channels=config.channels or (shape[2] if shape and shape[2] in (1, 3) else None),
+        skip_corrupt=config.skip_corrupt,
+    )
+    height, width, _ = data.input_shape
+    if min(config.batch_size, len(data.split("train"))) * height * width > _MAX_PIXELS_PER_BATCH:
+        raise InputError(
+            f"A batch of {config.batch_size} images of {height}×{width} is past the limit of "
+            f"{_MAX_PIXELS_PER_BATCH:,} pixels. Give a smaller --image-size or --batch-size."
+        )
+    if "test" not in data.splits:
+        raise InputError("No image is left to test on. Give at least two images of each class.")
+    return data
+
+
+def fingerprint(data: ImageData) -> str:
+    """Changes with the classes, the image shape, or the number or order of any split's labels."""
+    digest = hashlib.sha256(json.dumps([data.class_names, data.input_shape]).encode())
+    for name, split in data.splits.items():
+        digest.update(name.encode() + np.asarray(split.labels, "<i8").tobytes())
+    return digest.hexdigest()
+
+
+def source_model(config: TrainConfig) -> keras.Model | None:
+    return load_model(config.from_model) if config.from_model else None
+
+
+def recipe_for(config: TrainConfig, head: str) -> Recipe:
+    """Heads that are tied to positions would be trained on one framing and tested on another."""
+    recipe = config.full_recipe()
+    if head == "sabour" or (head in ("fc", "cnn") and config.canvas is None):
+        return Recipe(**{**vars(recipe), "canvas": 1.0})
+    return recipe
+
+
+def first_model(
+    config: TrainConfig, data: ImageData, total_steps: int, source: keras.Model | None
+) -> keras.Model:
+    known = model_info(source) if source else {}
+    head = config.head or known.get("head", "ps")
+    inherited = known if known.get("head") == head else {}
+    recipe, rate = recipe_for(config, head), config.learning_rate
+    mean, std = (known["mean"], known["std"]) if source else data.statistics()
+    if source:
+        _check_fits(known["input_shape"], data.input_shape)
+        rate = rate or _FINE_TUNING_RATE_FACTOR * (
+            recipe.peak_learning_rate or recipe.learning_rate
+        )
+    model = build_model(
+        head,
+        data.name,
+        class_names=data.class_names,
+        input_shape=data.input_shape,
+        mean=mean,
+        std=std,
+        routing=config.routing or inherited.get("routing"),
+        iterations=(inherited.get("iterations") or 3)
+        if config.iterations is None
+        else config.iterations,
+        similarity=config.similarity or inherited.get("similarity") or "dot",
+        decoder=config.decoder,
+        recipe=recipe,
+        total_steps=total_steps,
+        learning_rate=rate,
+        precision=config.precision,
+        jit_compile="auto" if config.xla is None else config.xla,
+    )
+    if source:
+        _copy_weights(source, model)
+    return model
+
+
+def _check_fits(trained: tuple[int, ...], new: tuple[int, ...]) -> None:
+    if trained[2] != new[2] or count_stages(*trained[:2]) != count_stages(*new[:2]):
+        raise InputError(
+            f"The model to fine-tune was trained on images of {trained}, and {new} needs another "
+            "network. Leave out --image-size and --channels, or train from scratch."
+        )
+
+
+def _copy_weights(source: keras.Model, target: keras.Model) -> None:
+    """Copies every layer that both have, but the last only if the classes are the same too."""
+    same_classes = model_info(source)["class_names"] == model_info(target)["class_names"]
+    trained = {layer.name: layer.get_weights() for layer in source.layers if layer.weights}
+    copied = 0
+    for layer in target.layers:
+        per_class = layer.name.endswith(("_head", "_output")) or layer.name == "decoder"
+        weights = trained.get(layer.name, [])
+        fits = weights and [w.shape for w in weights] == [tuple(w.shape) for w in layer.weights]
+        if fits and (same_classes or not per_class):
+            layer.set_weights(weights)
+            copied += 1
+    if not copied:
+        raise InputError(f"{source.name!r} shares no layer with {target.name!r}. Leave out --head.")
