@@ -26,7 +26,8 @@ if not is_starting_command_line():
     from keras_pscaps.metrics import Top2Accuracy, TopKSetAccuracy
     from keras_pscaps.models.build import build_model
     from keras_pscaps.models.info import model_info, set_threshold
-    from keras_pscaps.models.loading import list_pretrained, load_model, save_model
+    from keras_pscaps.models.loading import load_model, save_model
+    from keras_pscaps.models.pretrained import list_pretrained
     from keras_pscaps.optimizers import ConvMuon
     from keras_pscaps.prediction import Prediction, explain_files, predict_files
     from keras_pscaps.recipes import Recipe, get_recipe

@@ -182,8 +182,8 @@ def _rescaled(detection: Detection, shape: tuple[int, ...], target: tuple[int, .
         return detection
     factors = np.array([target[1] / shape[1], target[0] / shape[0]])
     x, y = ((np.array(detection.point) + 0.5) * factors).astype(int).tolist()
-    left, top = np.floor(detection.box[:2] * factors + 1e-9).astype(int).tolist()
-    right, bottom = np.ceil(detection.box[2:] * factors - 1e-9).astype(int).tolist()
+    left, top = np.floor(factors * detection.box[:2] + 1e-9).astype(int).tolist()
+    right, bottom = np.ceil(factors * detection.box[2:] - 1e-9).astype(int).tolist()
     return replace(detection, point=(x, y), box=(left, top, right, bottom))
 
 

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     if args.plot and not args.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError(f"--plot must end in .png, .svg or .pdf. Received: {args.plot}")
     model = load_model(args.model)
-    split_options = {"all": {"test_split": 1}, "validation": {"validation_split": 0.05}}
+    split_options = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
     data = options.load_data_for(model, args, **split_options.get(args.split, {}))
     singles = evaluation.singles_for(model, data, "test" if args.split == "all" else args.split)
     objects = args.objects or ([1, 2] if args.layout != "row" else [])

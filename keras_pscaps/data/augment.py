@@ -31,7 +31,7 @@ class Augmentation:
         pad = max(self.crop_padding - (out_height - height) // 2, min(self.crop_padding, 1))
         tops = rng.integers(out_height - height + 2 * pad + 1, size=count)
         lefts = rng.integers(out_width - width + 2 * pad + 1, size=count)
-        mirrored = rng.random(count) < (0.5 if self.flip else 0)
+        mirrored = rng.random((count,)) < (0.5 if self.flip else 0)
         padded = np.zeros((count, out_height + 2 * pad, out_width + 2 * pad, channels), np.uint8)
         for target, image, top, left, mirror in zip(
             padded, images, tops, lefts, mirrored, strict=True

@@ -23,13 +23,17 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Batches:
-    """Each batch is a pure function of the seed and its place, so a resumed run repeats it."""
+    """Each batch is a pure function of the seed and its place, so a resumed run repeats it.
+
+    The last batch is filled up to a multiple of `multiple` with repeats of its own images.
+    """
 
     split: Split
     batch_size: int
     augmentation: Augmentation | None
     shuffle: bool
     seed: int
+    multiple: int = 1
 
     def __len__(self) -> int:
         return math.ceil(len(self.split) / self.batch_size)
@@ -38,6 +42,7 @@ class Batches:
         """One batch, or one replica's share of it, which may be empty."""
         start, count = step * self.batch_size, len(self.split)
         rows = np.arange(start + shard, min(start + self.batch_size, count), shards)
+        rows = np.resize(rows, math.ceil(len(rows) / self.multiple) * self.multiple)
         if self.shuffle:
             rows = _order(count, self.seed, epoch)[rows]
         images = self.split.images[rows]

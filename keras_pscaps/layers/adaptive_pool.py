@@ -27,8 +27,10 @@ class AdaptiveAveragePool(keras.layers.Layer):
 
     def call(self, inputs: Tensor) -> Tensor:
         _, height, width, channels = ops.shape(inputs)
-        rows = ops.einsum("ih,bhwc->biwc", self._averaging_matrix(height), inputs)
-        pooled = ops.einsum("jw,biwc->bijc", self._averaging_matrix(width), rows)
+        rows, columns = self._averaging_matrix(height), self._averaging_matrix(width)
+        # One matrix for both axes: the LiteRT converter crashes on the same product as einsums.
+        both = ops.reshape(rows[:, None, :, None] * columns[None, :, None, :], (self.size**2, -1))
+        pooled = ops.matmul(both, ops.reshape(inputs, (-1, height * width, channels)))
         return ops.reshape(pooled, (-1, self.size, self.size, channels))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

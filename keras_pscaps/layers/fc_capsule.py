@@ -31,4 +31,10 @@ class FCCapsule(Capsule):
         self.input_spec = InputSpec(shape=(None, *input_shape[1:]))
 
     def votes(self, inputs: Tensor) -> BuiltVotes:
-        return BuiltVotes(ops.einsum("bnd,mnod->bmno", self.widen(inputs), self.widen(self.kernel)))
+        # einsum("bnd,mnod->bmno") in steps, since the LiteRT converter crashes on that einsum.
+        outputs, count, size, input_size = self.kernel.shape
+        kernel = ops.transpose(self.widen(self.kernel), (1, 3, 0, 2))
+        kernel = ops.reshape(kernel, (count, input_size, outputs * size))
+        votes = ops.matmul(ops.transpose(self.widen(inputs), (1, 0, 2)), kernel)
+        votes = ops.reshape(votes, (count, -1, outputs, size))
+        return BuiltVotes(ops.transpose(votes, (1, 2, 0, 3)))

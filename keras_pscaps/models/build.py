@@ -11,9 +11,9 @@ from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.compiling import compile_model
 from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS, NetworkSpec
-from keras_pscaps.models.info import DEFAULT_THRESHOLD, model_info
-from keras_pscaps.models.loading import load_pretrained
+from keras_pscaps.models.info import DEFAULT_THRESHOLD
 from keras_pscaps.models.precision import precision_scope
+from keras_pscaps.models.pretrained import read_pretrained, weights_by_name
 from keras_pscaps.presets import get_preset
 from keras_pscaps.recipes import Recipe, get_recipe
 
@@ -88,8 +88,8 @@ def build_model(
     trained = None
     if weights is not None:
         check_choice("weights", weights, ["pretrained"])
-        trained = load_pretrained(head, dataset)
-        info = _pretrained_info(trained, info)
+        wanted, (info, trained) = info, read_pretrained(head, dataset)
+        _check_pretrained_fits(info, wanted)
         recipe = Recipe(**info["recipe"])
         mean, std = info.pop("mean"), info.pop("std")
 
@@ -109,7 +109,8 @@ def build_model(
         )
         model = keras.Model(images, HEADS[head](images, spec), name=head)
     if trained is not None:
-        model.set_weights(trained.get_weights())
+        for name, weight in weights_by_name(model).items():
+            weight.assign(trained[name])
     compile_model(model, recipe, total_steps, learning_rate, jit_compile, steps_per_execution)
     return model
 
@@ -128,9 +129,7 @@ def _routing_options(
     return {"routing": None, "iterations": None, "similarity": None}
 
 
-def _pretrained_info(trained: keras.Model, wanted: dict[str, Any]) -> dict[str, Any]:
-    info = model_info(trained)
-    info["input_shape"] = list(info["input_shape"])
+def _check_pretrained_fits(info: dict[str, Any], wanted: dict[str, Any]) -> None:
     fixed = ("class_names", "input_shape", "routing", "iterations", "similarity", "decoder")
     clashes = [key for key in fixed if wanted[key] != info[key]]
     if wanted["recipe"]["name"] != info["recipe"]["name"]:
@@ -140,7 +139,6 @@ def _pretrained_info(trained: keras.Model, wanted: dict[str, Any]) -> dict[str, 
             f"The pretrained weights were trained with another {', '.join(clashes)}. Leave that "
             "out, or fine-tune with `keras-pscaps train --from`."
         )
-    return info
 
 
 def _checked_shape(input_shape: Sequence[int] | None) -> tuple[int, int, int]:

@@ -7,24 +7,11 @@ import keras
 
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike, atomic_path
+from keras_pscaps.models.build import build_model
 from keras_pscaps.models.precision import float32_copy
+from keras_pscaps.models.pretrained import list_pretrained
 
 MODEL_FILE = "model.keras"
-_PRETRAINED = Path(__file__).parents[1] / "assets" / "pretrained"
-
-
-def list_pretrained() -> list[str]:
-    """The data sets for which a trained `ps` model ships with the package."""
-    return sorted(path.stem for path in _PRETRAINED.glob("*.keras"))
-
-
-def load_pretrained(head: str, dataset: str | None) -> keras.Model:
-    if head != "ps" or dataset not in list_pretrained():
-        raise InputError(
-            f"There are no pretrained weights for head {head!r} on {dataset!r}. They exist for "
-            f"head 'ps' on: {', '.join(list_pretrained())}."
-        )
-    return keras.models.load_model(_PRETRAINED / f"{dataset}.keras", compile=False)
 
 
 def load_model(source: PathLike) -> keras.Model:
@@ -43,7 +30,7 @@ def load_model(source: PathLike) -> keras.Model:
         )
     elif not path.is_file():
         if str(source) in list_pretrained():
-            return load_pretrained("ps", str(source))
+            return build_model("ps", str(source), weights="pretrained", precision="float32")
         raise InputError(
             f"There is no model at {path}. Give a .keras file, a run folder that holds "
             f"{MODEL_FILE}, or a pretrained model: {', '.join(list_pretrained())}."

@@ -53,7 +53,7 @@ def build_endpoints(model: keras.Model) -> dict[str, Any]:
         return {"scores": scores, "class_names": tf.constant(names)}
 
     images = tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.float32, name="images")
-    functions = [(serve, images), (explain, images)]
+    functions: list[tuple[Any, Any]] = [(serve, images), (explain, images)]
     if images.shape[-1] in (1, 3):
         functions.append((classify_bytes, tf.TensorSpec([None], tf.string, name="encoded")))
     return {f.__name__: frozen_function(model, f, spec) for f, spec in functions}

@@ -3,12 +3,14 @@
 import contextlib
 import math
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import keras
 
 from keras_pscaps.backends import BACKEND, require_tensorflow_backend
 from keras_pscaps.data.pipeline import Batches
+from keras_pscaps.errors import InputError
 
 
 class FitEngine:
@@ -49,3 +51,12 @@ class MirroredEngine(FitEngine):
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return self.strategy.scope()
+
+    def run_epoch(
+        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+    ) -> dict[str, float]:
+        devices = self.strategy.num_replicas_in_sync
+        if batches.batch_size % devices:
+            raise InputError(f"--batch-size must be a multiple of the {devices} devices.")
+        # oneDNN's convolution fails on a device that a short last batch leaves empty.
+        return super().run_epoch(model, replace(batches, multiple=devices), epoch, progress)

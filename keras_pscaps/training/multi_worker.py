@@ -75,7 +75,22 @@ class MultiWorkerEngine(FitEngine):
             progress.on_train_batch_end(step, logs)
             if model.stop_training:
                 break
+        self._average_statistics(model)
         return logs
+
+    def _average_statistics(self, model: keras.Model) -> None:
+        """Each replica has tracked the batch-norm statistics of its own share alone."""
+        tf = self.tf
+        moving = [v for v in model.non_trainable_weights if v.name.startswith("moving_")]
+        if not moving:
+            return
+        with self._explaining_failure():
+            local = self.strategy.run(lambda: tf.concat([v.value for v in moving], axis=0))
+            mean = self.strategy.reduce("MEAN", local, axis=None)
+        for variable, part in zip(
+            moving, tf.split(mean, [v.shape[0] for v in moving]), strict=True
+        ):
+            variable.assign(part)
 
     def _train_step(
         self, model: keras.Model, share: Callable[[int, int], Batch], size: int

@@ -1,0 +1,58 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+# The tests run few steps, so compiling them fast matters more than running them fast.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+import keras
+import pytest
+from helpers import make_class_folders
+from hypothesis import settings
+
+import keras_pscaps as kp
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_PSCAPS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.chdir(tmp_path)
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def sample():
+    return kp.load_dataset("mnist_sample")
+
+
+@pytest.fixture(scope="session")
+def digits(sample):
+    """A few hundred test digits of every class."""
+    return sample.split("test").sample(300).arrays()
+
+
+@pytest.fixture(scope="session")
+def mnist_model():
+    return kp.load_model("mnist")
+
+
+@pytest.fixture
+def folders(tmp_path):
+    return make_class_folders(tmp_path / "photos")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns its exit status, output and messages."""
+    from keras_pscaps.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,118 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import (
+    NETWORK,
+    assert_close,
+    noise,
+    reference_model,
+    run_python,
+    save_image,
+    scores_of,
+)
+from PIL import Image
+
+import keras_pscaps as kp
+
+SERVE = """
+import sys, numpy as np, tensorflow as tf
+for head in sys.argv[1:]:
+    serve = tf.saved_model.load(head).signatures["serving_default"]
+    batches = np.load(f"{head}_in.npz").values()
+    outputs = [next(iter(serve(images=tf.constant(x)).values())) for x in batches]
+    np.savez(f"{head}_out.npz", *outputs)
+assert "keras_pscaps" not in sys.modules
+"""
+
+
+def test_every_head_serves_without_the_package():
+    pairs = NETWORK["pairs"].astype("float32")
+    any_size = [pairs, pairs[:1, :, :28], pairs[:3, :19, :45], np.tile(pairs[:2], (1, 2, 1, 1))]
+    models = {head: reference_model(head) for head in ("ps", "fc", "cnn", "gap", "gmp")}
+    models["sabour"] = kp.build_model("sabour", "mnist", decoder=True)
+    for head, layer in (("sabour", "sabour_head"), ("fc", "fc_head"), ("gmp", "gmp_output")):
+        kernel = models[head].get_layer(layer).kernel
+        kernel.assign(8 * kernel)
+    models["plain"] = kp.load_model("mnist")
+    expected = {}
+    for head, model in models.items():
+        batches = [pairs[:1, :, :28], pairs[:, :, 28:]] if head == "sabour" else any_size
+        np.savez(f"{head}_in.npz", *batches)
+        expected[head] = [scores_of(model, x) for x in batches]
+        if head == "plain":
+            model.export(head, verbose=False)
+        else:
+            kp.export(model, head)
+    run_python(SERVE, *models)
+    for head, outputs in expected.items():
+        assert max(scores.max() for scores in outputs) > 0.1, head
+        for served, scores in zip(np.load(f"{head}_out.npz").values(), outputs, strict=True):
+            assert_close(served, scores, 1e-4)
+    explained = tf.saved_model.load("cnn").explain(pairs)
+    assert_close(explained["class_maps"], kp.class_maps(models["cnn"], pairs), 1e-4)
+    assert_close(explained["probam"], kp.grad_cam(models["cnn"], pairs), 1e-3)
+
+
+@pytest.fixture(scope="module")
+def served(mnist_model, tmp_path_factory):
+    return tf.saved_model.load(str(kp.export(mnist_model, tmp_path_factory.mktemp("served"))))
+
+
+def test_explain_endpoint(served, mnist_model, digits):
+    pairs = kp.make_scenes(digits, 10).images[np.arange(3)].astype("float32")
+    found = served.signatures["explain"](images=tf.constant(pairs))
+    assert_close(found["scores"], mnist_model(pairs), 1e-4)
+    assert_close(found["probam"], kp.probam(mnist_model, pairs), 1e-3)
+    assert_close(found["class_maps"], kp.class_maps(mnist_model, pairs), 1e-4)
+
+
+def test_batch_norm_is_folded_away(served):
+    graph = served.serve.get_concrete_function().graph.as_graph_def()
+    ops = {node.op for function in graph.library.function for node in function.node_def}
+    ops |= {node.op for node in graph.node}
+    assert "Conv2D" in ops
+    assert not {op for op in ops if "BatchNorm" in op or op == "Rsqrt"}
+
+
+def test_classify_bytes_agrees_with_predict(served, mnist_model, digits, tmp_path):
+    pair = Image.fromarray(kp.make_scenes(digits, 10).images[np.arange(1)][0, ..., 0])
+    transparent = pair.convert("RGBA")
+    transparent.putpixel((0, 0), (0, 0, 0, 0))
+    pictures = {
+        "grey.png": pair,
+        "alpha.png": transparent,
+        "palette.gif": pair.convert("P"),
+        "colour.bmp": pair.convert("RGB"),
+        "large.jpg": pair.resize((200, 100)).convert("RGB"),
+        "large.webp": pair.resize((112, 56)).convert("RGB"),
+    }
+    for name, picture in pictures.items():
+        picture.save(name)
+    encoded = tf.constant([Path(name).read_bytes() for name in pictures])
+    found = served.signatures["classify_bytes"](encoded=encoded)
+    expected = [list(p.scores.values()) for p in kp.predict_files(mnist_model, pictures)]
+    assert_close(found["scores"][:4], np.array(expected[:4]), 1e-4)
+    assert_close(found["scores"], np.array(expected), 0.03)
+    assert found["class_names"].numpy().astype(str).tolist() == list("0123456789")
+
+
+@pytest.mark.parametrize("head", ["ps", "fc", "gmp"])
+def test_litert(head, mnist_model):
+    from ai_edge_litert.interpreter import Interpreter
+
+    model = mnist_model if head == "ps" else reference_model(head)
+    path = kp.export(model, "model.tflite", "litert", image_size=(28, 56))
+    runner = Interpreter(str(path)).get_signature_runner()
+    for batch in (NETWORK["pairs"], NETWORK["pairs"][:1]):
+        assert_close(runner(images=batch.astype("float32"))["scores"], model(batch), 1e-4)
+
+
+def test_export_never_replaces_other_files(mnist_model, tmp_path):
+    precious = save_image(tmp_path / "photos/a.png", noise(4, 4, 3))
+    for path, form in ((precious.parent, "saved_model"), (precious, "litert")):
+        with pytest.raises(kp.InputError, match="Choose a new path"):
+            kp.export(mnist_model, path, form)
+    assert Image.open(io.BytesIO(precious.read_bytes())).size == (4, 4)

@@ -1,0 +1,119 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_pscaps as kp
+from keras_pscaps.data.scenes import LAYOUTS
+from keras_pscaps.robustness import distort
+
+
+def flat_images(count, classes):
+    """Sorted by class; every pixel of an image is its class plus one."""
+    labels = np.arange(count) * classes // count
+    return np.ones((count, 4, 6, 1), np.uint8) * (labels + 1).astype(np.uint8)[
+        :, None, None, None
+    ], labels
+
+
+def pixel_reader(scores, classes=6):
+    """A model that gives a class of `flat_images` its score if it is there, and else 0.1."""
+    images = keras.Input((None, None, 1))
+    seen = keras.ops.max(
+        keras.ops.cast(keras.ops.equal(images, np.arange(1.0, classes + 1, dtype="f")), "float32"),
+        (1, 2),
+    )
+    return keras.Model(images, seen * (np.asarray(scores, "float32") - 0.1) + 0.1)
+
+
+def test_pairs_from_a_data_set_sorted_by_class():
+    singles = tf.data.Dataset.from_tensor_slices(flat_images(3000, 10))
+    pairs = kp.top2_pairs(singles, num_classes=10, seed=1)
+    images, labels = next(pairs.batch(3000).as_numpy_iterator())
+    assert images.dtype == np.uint8
+    assert images.shape[1:] == (4, 12, 1)
+    assert 2620 < len(images) == len(pairs) < 2780
+    halves = images[:, 0, [0, -1], 0] - 1
+    np.testing.assert_array_equal(labels, np.eye(10)[halves].sum(axis=1))
+    assert len(np.unique(halves, axis=0)) == 90
+    for other, same in ((pairs, True), (kp.top2_pairs(singles, 10, seed=2), False)):
+        assert np.array_equal(next(other.batch(3000).as_numpy_iterator())[0], images) == same
+
+
+@given(st.integers(1, 5), st.sampled_from(LAYOUTS), st.integers(0, 9))
+def test_scenes_hold_whole_objects_where_their_boxes_say(objects, layout, seed):
+    scenes = kp.make_scenes(flat_images(30, 6), 6, objects, layout, seed)
+    images, labels = scenes.arrays()
+    assert (labels.sum(axis=1) == objects).all()
+    np.testing.assert_array_equal(images, scenes.arrays()[0])
+    for image, classes, boxes in zip(images, scenes.classes, scenes.boxes, strict=True):
+        for label, (left, top, right, bottom) in zip(classes, boxes, strict=True):
+            assert (image[top:bottom, left:right] == label + 1).sum() == 24
+    assert ((images > 0).sum() > len(images) * objects * 24) == (layout == "clutter")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_classes": 2}, "from 0 to 1"),
+        ({"objects": 4}, "4 different classes"),
+        ({"layout": "scatter", "canvas": 6}, "larger canvas"),
+        ({"layout": "ring"}, "row, grid, scatter"),
+    ],
+)
+def test_impossible_scenes(options, message):
+    with pytest.raises(kp.InputError, match=message):
+        kp.make_scenes(flat_images(9, 3), **{"num_classes": 3, **options})
+
+
+def test_evaluate_with_known_answers():
+    data = flat_images(600, 6)
+    assert kp.evaluate(pixel_reader([0.9] * 6), data) == {"sa": 1, "ta": 1, "tca": 1}
+    assert kp.evaluate(pixel_reader([0.4] * 6), *data) == {"sa": 1, "ta": 1, "tca": 0}
+    blind_to_one = pixel_reader([0.9] * 5 + [0.05])
+    result = kp.evaluate(blind_to_one, tf.data.Dataset.from_tensor_slices(data).batch(7))
+    assert result == pytest.approx({"sa": 5 / 6, "ta": 2 / 3, "tca": 2 / 3}, abs=0.04)
+    ta = kp.evaluate_pair_seeds(blind_to_one, data)["ta"]
+    assert ta["values"][0] == result["ta"]
+    assert ta["interval"][1] - ta["mean"] == pytest.approx(
+        2.776 * np.std(ta["values"], ddof=1) / 5**0.5, 1e-3
+    )
+
+
+def test_calibration_finds_the_gap_between_present_and_absent():
+    model, data = pixel_reader([0.3] * 6), flat_images(60, 6)
+    threshold = kp.calibrate_threshold(model, data)
+    assert threshold == pytest.approx(0.2, abs=0.02)
+    for given_threshold, exact in ((None, 0), (threshold, 1)):
+        rows = kp.evaluate_scenes(model, data, [1, 3, 5], threshold=given_threshold)
+        assert [(row["top_k"], row["exact_set"]) for row in rows] == [(1, exact)] * 3
+
+
+def test_calibration_never_falls_back_on_the_test_split(mnist_model, sample):
+    with pytest.raises(kp.InputError, match="validation_split"):
+        kp.calibrate_threshold(mnist_model, sample)
+
+
+def test_distortions_with_known_answers():
+    rng, image = np.random.default_rng(0), np.arange(1.0, 65).reshape(8, 8, 1)
+    turned = distort(image, "rotation", 90, rng)
+    assert any(np.allclose(turned, np.rot90(image, k)) for k in (1, -1))
+    assert (distort(image, "shift", 0.25, rng) == 0).sum() == 16
+    assert distort(np.ones((8, 8, 1)), "scale", 0.5, rng).sum() == pytest.approx(16)
+    bar = np.zeros((9, 9, 1))
+    bar[:, 4] = 1
+    sheared = distort(bar, "shear", 45, rng)[..., 0]
+    assert np.allclose(sheared, np.eye(9)) or np.allclose(sheared, np.eye(9)[::-1])
+    shuffled = distort(image, "shuffle", 2, rng)
+    assert sorted(shuffled.flat) == sorted(image.flat)
+    assert not (shuffled == image).any()
+
+
+def test_robustness_of_a_trained_model(mnist_model, digits):
+    rows = kp.evaluate_robustness(mnist_model, digits, limit=40)
+    found = {(row["change"], row["amount"]): row for row in rows}
+    assert found["rotation", 0]["accuracy"] == found["scale", 1]["accuracy"] > 0.95
+    assert found["rotation", 90]["accuracy"] < 0.5
+    assert found["shuffle", 7]["score"] < found["shuffle", 1]["score"] / 2
