@@ -1,5 +1,8 @@
 """Parameter-sharing capsule networks (arXiv 1901.10112) for Keras 3."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from keras_pscaps_launcher import is_starting_command_line
 
 __version__ = "0.1.0"
@@ -29,13 +32,31 @@ if not is_starting_command_line():
     from keras_pscaps.models.loading import load_model, save_model
     from keras_pscaps.models.pretrained import list_pretrained
     from keras_pscaps.optimizers import ConvMuon
-    from keras_pscaps.prediction import Prediction, explain_files, predict_files
     from keras_pscaps.recipes import Recipe, get_recipe
     from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.serving.exporting import export
-    from keras_pscaps.training.comparison import compare
     from keras_pscaps.training.config import TrainConfig
+
+if TYPE_CHECKING:
+    from keras_pscaps.prediction import Prediction, explain_files, predict_files
+    from keras_pscaps.training.comparison import compare
     from keras_pscaps.training.run import train
+
+# Loaded on first use, so that all the rest needs only Keras, NumPy and a backend.
+_LAZY = {
+    "Prediction": "prediction",
+    "explain_files": "prediction",
+    "predict_files": "prediction",
+    "compare": "training.comparison",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
 
 __all__ = [
     "CapsuleLength", "ConvMuon", "Detection", "FCCapsule", "ImageData", "InputError", "MarginLoss",

@@ -1,6 +1,7 @@
 """The few things that `keras.ops` cannot do alike on TensorFlow, JAX and PyTorch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import keras
@@ -43,7 +44,8 @@ def compile_inference(function: Callable[..., Any], model: keras.Model) -> Calla
     if BACKEND == "tensorflow":
         import tensorflow as tf
 
-        return tf.function(function, reduce_retracing=True, autograph=False)
+        # TensorFlow counts traces by code object, and would warn of many short-lived functions.
+        return tf.function(partial(function), reduce_retracing=True, autograph=False)
     if BACKEND == "jax":
         import jax
 
@@ -56,6 +58,21 @@ def compile_inference(function: Callable[..., Any], model: keras.Model) -> Calla
     import torch
 
     return torch.no_grad()(function)
+
+
+def with_constant_weights(function: Callable[..., Any], model: keras.Model) -> Callable[..., Any]:
+    """Makes a function see `model`'s present weights as constants, once it is traced.
+
+    Runtimes then lay the kernels out once. And given one image and a kernel that is a variable,
+    oneDNN falls back on its reference convolution, which is many times slower.
+    """
+    values = [(variable, variable.numpy()) for variable in model.variables]
+
+    def frozen(*inputs: Tensor) -> Any:
+        with keras.StatelessScope([(v, keras.ops.convert_to_tensor(x)) for v, x in values]):
+            return function(*inputs)
+
+    return frozen
 
 
 def pullback(

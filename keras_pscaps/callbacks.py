@@ -47,7 +47,7 @@ class Top2Evaluation(keras.callbacks.Callback):
                 f"The pairs have {labelled} classes and the model {scored}. Pass "
                 f"num_classes={scored} to `top2_pairs`."
             )
-        self._scorer = Runner(self.model)
+        self._scorer = Runner(self.model, live=True)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         accuracies = top2_accuracies(self._scorer(self.pairs.images), self.pairs.labels)
@@ -79,7 +79,7 @@ class ProbAMCallback(keras.callbacks.Callback):
         self.images, self.labels = as_split(images).sample(num_images).arrays()
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        self._mapper = map_runner(self.model, "heatmap")
+        self._mapper = map_runner(self.model, "heatmap", live=True)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         found, names = self._mapper(self.images), info_or_defaults(self.model)["class_names"]

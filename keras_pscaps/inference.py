@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_pscaps.backends import Tensor, compile_inference
+from keras_pscaps.backends import BACKEND, Tensor, compile_inference, with_constant_weights
 from keras_pscaps.data.pixels import as_image_batch
 from keras_pscaps.data.split import Images, chunk_rows
 from keras_pscaps.errors import InputError
@@ -18,12 +18,21 @@ class Runner:
     """Calls a function of images chunk by chunk. Keep one to avoid compiling it again.
 
     The function defaults to the model's scores. Unlike `model.predict_on_batch`, this gives one
-    row an image under a distribution strategy too.
+    row an image under a distribution strategy too. Only a `live` one follows later changes to the
+    weights.
     """
 
-    def __init__(self, model: keras.Model, function: Callable[[Tensor], Any] | None = None) -> None:
-        self.model = model
-        self._function = compile_inference(function or (lambda x: model(x, training=False)), model)
+    def __init__(
+        self,
+        model: keras.Model,
+        function: Callable[[Tensor], Any] | None = None,
+        live: bool = False,
+    ) -> None:
+        self.model, self.live = model, live
+        function = function or (lambda images: model(images, training=False))
+        if BACKEND == "tensorflow" and not live:
+            function = with_constant_weights(function, model)
+        self._function = compile_inference(function, model)
 
     def __call__(self, images: Images) -> Any:
         if not images.shape[0]:
@@ -36,15 +45,17 @@ class Runner:
             )
         if has_fixed_size(self.model) and images.shape[1:] != expected:
             require_any_size(self.model, f"An image of {images.shape[1]}×{images.shape[2]}")
-        results = []
-        for rows in chunk_rows(images.shape):
-            result = self._function(ops.convert_to_tensor(images[rows].astype("float32")))
-            results.append(keras.tree.map_structure(_to_float32, result))
+        results = [self._run(images[rows]) for rows in chunk_rows(images.shape)]
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *results)
 
-
-def _to_float32(tensor: Tensor) -> np.ndarray:
-    return ops.convert_to_numpy(ops.cast(tensor, "float32"))
+    def _run(self, batch: np.ndarray) -> Any:
+        count = len(batch)
+        if self.live and count == 1:
+            batch = batch.repeat(2, axis=0)  # faster than one: see `with_constant_weights`
+        result = self._function(ops.convert_to_tensor(batch.astype("float32")))
+        return keras.tree.map_structure(
+            lambda part: ops.convert_to_numpy(ops.cast(part, "float32"))[:count], result
+        )
 
 
 def model_images(model: keras.Model, images: Any) -> np.ndarray:

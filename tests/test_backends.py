@@ -40,13 +40,29 @@ for needs_tensorflow in (lambda: kp.export(model, "served"), pairs.dataset):
 """
 
 
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_parity_training_and_portable_files(backend):
+def require(backend):
     if not importlib.util.find_spec(backend) and not os.environ.get("CI"):
         pytest.skip(f"{backend} is not installed")
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_parity_training_and_portable_files(backend):
+    require(backend)
     run_python(WITHOUT_TENSORFLOW, ROOT / "tests/test_parity.py", KERAS_BACKEND=backend)
     images = shapes_data(48)[0]
     for name, scores in np.load("scores.npz").items():
         model = kp.load_model(name)
         assert_close(scores_of(model, images), scores, 1e-4)
         assert_close(kp.class_maps(model, images[:2]), np.load("maps.npz")[name], 1e-4)
+
+
+def test_the_core_needs_only_keras_numpy_and_a_backend():
+    require("jax")
+    code = """
+import sys
+for name in ("tensorflow", "PIL", "matplotlib", "tqdm", "requests", "jinja2", "filelock"):
+    sys.modules[name] = None
+import keras_pscaps as kp
+print(kp.evaluate(kp.load_model("mnist"), kp.load_dataset("mnist_sample").split("test").sample(20)))
+"""
+    assert "'sa': 1.0" in run_python(code, KERAS_BACKEND="jax")

@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -116,3 +117,37 @@ def test_export_never_replaces_other_files(mnist_model, tmp_path):
         with pytest.raises(kp.InputError, match="Choose a new path"):
             kp.export(mnist_model, path, form)
     assert Image.open(io.BytesIO(precious.read_bytes())).size == (4, 4)
+
+
+ONE_IMAGE = """
+import ctypes, numpy as np, tensorflow as tf, keras_pscaps as kp
+from keras_pscaps.inference import Runner
+from PIL import Image
+model, image = kp.load_model("mnist"), np.eye(28, dtype="float32")[None, :, :, None] * 255
+Image.new("L", (28, 28)).save("one.png")
+tf.saved_model.load(str(kp.export(model, "served"))).serve(image)
+kp.predict_files(model, "one.png")
+kp.explain_files(model, "one.png", "pictures")
+Runner(model, live=True)(image)
+ctypes.CDLL(None).fflush(None)
+print("PLAIN KERAS", flush=True)
+model.predict_on_batch(image)
+"""
+
+
+def test_one_image_never_takes_onednns_reference_convolution():
+    log = run_python(ONE_IMAGE, ONEDNN_VERBOSE="1", ONEDNN_MAX_CPU_ISA="AVX2")
+    ours, plain = log.split("PLAIN KERAS")
+    assert "convolution,ref:" not in ours
+    if "convolution,ref:" not in plain:
+        pytest.skip("this TensorFlow does not have the slow path")
+
+
+def test_a_users_own_network_is_explained_and_exported():
+    trunk = keras.Sequential([keras.layers.Conv2D(8, 3, 2), keras.layers.BatchNormalization()])
+    head = [kp.PrimaryCapsReshape(4, gain=0.1), kp.PSCapsule(3, 4), kp.CapsuleLength()]
+    model = keras.Sequential([keras.Input((None, None, 3)), trunk, *head])
+    images = noise(2, 9, 15, 3).astype("float32")
+    found = tf.saved_model.load(str(kp.export(model, "own"))).explain(images)
+    assert_close(found["scores"], model(images), 1e-4)
+    assert_close(found["probam"], kp.probam(model, images), 1e-3)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from helpers import NETWORK, assert_close, noise, reference_model, scores_of, shapes_data
 
 import keras_pscaps as kp
@@ -66,7 +67,9 @@ def test_mixed_precision_then_float32(policy):
     losses = [model.train_on_batch(images, labels)[0] for _ in range(12)]
     assert losses[-1] < losses[0]
     model.save("model.keras")
-    assert_close(scores_of(keras.models.load_model("model.keras"), images), model(images))
+    loaded = keras.models.load_model("model.keras")
+    assert_close(scores_of(loaded, images), model(images))
+    assert int(loaded.optimizer.iterations) == int(model.optimizer.iterations) > 0
     plain = kp.load_model("model.keras")
     assert {layer.compute_dtype for layer in plain.layers} == {"float32"}
     assert_close(scores_of(plain, images), model(images), 0.05)
@@ -86,15 +89,18 @@ def test_a_later_default_does_not_change_a_saved_model(monkeypatch):
 
 def test_schedule_needs_total_steps_and_the_tuned_recipe():
     schedule = small_model(total_steps=100).optimizer._learning_rate
-    assert schedule(0) < schedule(10) == pytest.approx(RECIPES["tuned"].peak_learning_rate)
-    assert schedule(100) == pytest.approx(0, abs=1e-6)
+    first, peak, last = (float(schedule(step)) for step in (0, 10, 100))
+    assert first < peak == pytest.approx(RECIPES["tuned"].peak_learning_rate)
+    assert last == pytest.approx(0, abs=1e-6)
     paper = small_model(total_steps=100, recipe="paper").optimizer
     assert isinstance(paper, keras.optimizers.Adam)
     assert float(paper.learning_rate) == pytest.approx(1e-3)
 
 
 def test_gpu_defaults(monkeypatch):
-    monkeypatch.setattr(compiling, "has_gpu", lambda: True)
+    assert not small_model().jit_compile or compiling.has_gpu()
+    gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind=None: [gpu])
     model = small_model()
     assert model.steps_per_execution > 1
     assert model.jit_compile
@@ -146,7 +152,7 @@ def test_bad_arguments(options, message):
 
 def test_wrong_number_of_channels(mnist_model):
     colour = noise(2, 28, 28, 3)
-    with pytest.raises(ValueError, match=r"expected shape=\(None, None, None, 1\)"):
+    with pytest.raises(ValueError, match=r"expected (shape=.*, 1\)|axis -1 .* value 1)"):
         mnist_model(colour)
     with pytest.raises(kp.InputError, match="1 channel"):
         kp.probam(mnist_model, colour)

@@ -108,7 +108,8 @@ def load_data_for(model: Any, args: argparse.Namespace, **options: Any) -> "Imag
     from keras_pscaps.models.info import model_info
 
     info, folder = model_info(model), RunFolder(args.model)
-    folder = folder if folder.path.is_dir() else RunFolder(folder.path.parent)
+    if folder.path == RunFolder(folder.path.parent).model:
+        folder = RunFolder(folder.path.parent)
     source, data_dir, skip = args.data, args.data_dir, args.skip_corrupt
     if source is None and folder.model.exists() and folder.config.exists():
         config = folder.read_config()

@@ -1,6 +1,5 @@
 """The one image decoder, for training and prediction alike, and the two resizing rules."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TypeAlias
@@ -68,8 +67,7 @@ def peek_shape(source: ImageSource) -> tuple[int, int, int]:
 def open_image(source: ImageSource) -> Image.Image:
     """Decodes to an upright 8-bit grey or RGB image. Transparent parts become white."""
     with _opened(source) as file:
-        with warnings.catch_warnings(action="ignore"):  # damaged EXIF data leaves good pixels
-            image = ImageOps.exif_transpose(file)
+        image = ImageOps.exif_transpose(file)
         mode = "L" if _is_grey(image) else "RGB"
         if image.mode.startswith(("I", "F")):
             pixels = np.asarray(image)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_pscaps.data.image_data import SPLITS, ImageData
-from keras_pscaps.data.readers import cifar, folders, idx, npz, stl10, svhn, table, tfds
+from keras_pscaps.data.readers import cifar, idx, npz, stl10, svhn
 from keras_pscaps.data.readers.common import ReadOptions, conform
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.files import PathLike
@@ -84,6 +84,9 @@ def is_name(source: PathLike) -> bool:
 def _read_name(name: str, data_dir: Path | None, options: ReadOptions) -> ImageData:
     if name == "mnist_sample":
         return _as_preset(npz.read(_SAMPLE), name)
+    # Here and below, readers that need more than NumPy are imported when they are used.
+    from keras_pscaps.data.readers import tfds
+
     name = "svhn" if name == PRESETS["svhn"].tfds_name else name
     if name not in _PUBLISHED:
         return tfds.read(name, data_dir, options)
@@ -106,6 +109,8 @@ def _read_path(path: Path, options: ReadOptions) -> ImageData:
         )
     if path.is_file() and path.suffix.lower() == ".npz":
         return npz.read(path)
+    from keras_pscaps.data.readers import folders, table
+
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):
         return table.read(path, options)
     for name in ("cifar10", "svhn", "stl10"):

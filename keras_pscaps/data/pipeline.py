@@ -42,7 +42,8 @@ class Batches:
         """One batch, or one replica's share of it, which may be empty."""
         start, count = step * self.batch_size, len(self.split)
         rows = np.arange(start + shard, min(start + self.batch_size, count), shards)
-        rows = np.resize(rows, math.ceil(len(rows) / self.multiple) * self.multiple)
+        if step == len(self) - 1:
+            rows = np.resize(rows, math.ceil(len(rows) / self.multiple) * self.multiple)
         if self.shuffle:
             rows = _order(count, self.seed, epoch)[rows]
         images = self.split.images[rows]

@@ -18,7 +18,9 @@ from keras_pscaps.inference import Runner, model_images
 from keras_pscaps.models.info import find_layers, info_or_defaults
 
 
-def map_runner(model: keras.Model, *wanted: str, grad_cam: bool = False) -> Runner:
+def map_runner(
+    model: keras.Model, *wanted: str, grad_cam: bool = False, live: bool = False
+) -> Runner:
     """Gives `scores` and the wanted ones of `heatmap` and `class_maps`, from one forward pass."""
     explainer = Explainer(model, grad_cam)
     finishers = {"heatmap": enlarge_to_unit_range, "class_maps": enlarge}
@@ -27,7 +29,7 @@ def map_runner(model: keras.Model, *wanted: str, grad_cam: bool = False) -> Runn
         small = explainer(images)
         return {"scores": small["scores"], **{k: finishers[k](small[k], images) for k in wanted}}
 
-    return Runner(model, run)
+    return Runner(model, run, live)
 
 
 def probam(model: keras.Model, images: Any) -> np.ndarray:

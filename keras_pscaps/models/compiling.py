@@ -30,8 +30,12 @@ def compile_model(
     jit_compile: bool | str = "auto",
     steps_per_execution: int | None = None,
 ) -> None:
+    optimizer = _optimizer(recipe, total_steps, learning_rate)
+    if model.dtype_policy.name == "mixed_float16":
+        # Keras would add this itself, but then not know to when it opens the saved model.
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     model.compile(
-        optimizer=_optimizer(recipe, total_steps, learning_rate),
+        optimizer=optimizer,
         loss=MarginLoss(recipe.positive_margin, recipe.negative_margin),
         metrics=["accuracy"],
         jit_compile=jit_compile,

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_pscaps.backends import Tensor
+from keras_pscaps.backends import Tensor, with_constant_weights
 from keras_pscaps.explain.explainer import Explainer, enlarge, enlarge_to_unit_range
 from keras_pscaps.models.info import has_fixed_size, info_or_defaults
 
@@ -15,15 +15,8 @@ _LUMA = (0.299, 0.587, 0.114)
 
 
 def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec: Any) -> Any:
-    """Traces with the weights as constants, which runtimes lay out once instead of at each call."""
-    values = [(variable, variable.numpy()) for variable in model.variables]
-
-    @tf.function(input_signature=[spec], autograph=False)
-    def endpoint(inputs: Tensor) -> Any:
-        with keras.StatelessScope([(variable, tf.constant(x)) for variable, x in values]):
-            return function(inputs)
-
-    return endpoint
+    frozen = with_constant_weights(function, model)
+    return tf.function(frozen, input_signature=[spec], autograph=False)
 
 
 def build_endpoints(model: keras.Model) -> dict[str, Any]:

@@ -4,8 +4,19 @@ import keras
 import numpy as np
 from keras import layers
 
+from keras_pscaps.backends import Shape, Tensor
 from keras_pscaps.models.info import find_layers
 from keras_pscaps.models.precision import float32_layer, untrained_copy
+
+
+class _Folded(keras.Layer):
+    """Stands where a batch norm was, and takes the same call arguments."""
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
+        return keras.ops.copy(inputs)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
 
 
 def fold_batch_norm(model: keras.Model) -> keras.Model:
@@ -15,7 +26,7 @@ def fold_batch_norm(model: keras.Model) -> keras.Model:
 
     def copy_layer(layer: keras.Layer) -> keras.Layer:
         if layer.name in folded:
-            return layers.Identity(name=layer.name)
+            return _Folded(name=layer.name)
         return float32_layer(layer, use_bias=True) if layer.name in norms else float32_layer(layer)
 
     copy = untrained_copy(model, copy_layer)

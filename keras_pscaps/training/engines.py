@@ -28,6 +28,9 @@ class FitEngine:
     ) -> dict[str, float]:
         """Returns the mean `loss` and `accuracy`. It ends early if `progress` stops training."""
         on_tensorflow = BACKEND == "tensorflow"
+        if len(batches.split) % batches.batch_size == 1:
+            # oneDNN takes far longer over one image than over two.
+            batches = replace(batches, multiple=max(2, batches.multiple))
         with warnings.catch_warnings():
             # Said of a generator whose length is no multiple of steps_per_execution.
             warnings.filterwarnings("ignore", "Your input ran out of data")

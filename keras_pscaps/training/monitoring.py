@@ -38,7 +38,7 @@ class Progress(keras.callbacks.Callback):
 class _SingleEvaluation(keras.callbacks.Callback):
     def __init__(self, singles: Split, model: keras.Model) -> None:
         super().__init__()
-        self.singles, self.scorer = singles, Runner(model)
+        self.singles, self.scorer = singles, Runner(model, live=True)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         if logs is not None:

@@ -23,7 +23,7 @@ from keras_pscaps.files import PathLike, read_json, write_json
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import model_info, set_threshold
 from keras_pscaps.models.loading import save_model
-from keras_pscaps.models.precision import float32_copy, precision_scope
+from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import TrainConfig
@@ -121,7 +121,7 @@ class _Run:
         config, engine, folder = self.config, self.engine, self.folder
         engine.agree_on("the epoch to start from", len(self.history))
         if self.history:
-            with engine.scope(), precision_scope(config.precision):
+            with engine.scope():
                 known = keras.models.load_model(folder.checkpoint)
         else:
             known = setup.source_model(config)

@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
-from keras_pscaps.data.decode import cover
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.split import Split
 from keras_pscaps.data.store import collect_images
@@ -70,6 +68,10 @@ def conform(split: Split, options: ReadOptions) -> Split:
         return split
     if channels not in (1, 3):
         raise InputError(f"Images of {channels} channels cannot be converted. Resize the arrays.")
+    from PIL import Image
+
+    from keras_pscaps.data.decode import cover
+
     pictures = (
         Image.fromarray(image[..., 0] if channels == 1 else image)
         for images, _ in split.chunks()

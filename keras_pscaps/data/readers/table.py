@@ -73,7 +73,8 @@ def _decode(content: bytes) -> str:
 
 def _parse(path: Path) -> tuple[list[_Row], int]:
     """Returns the rows and the file column, under the separator that names the most images."""
-    text = _decode(path.read_bytes()).rstrip("\x1a")
+    # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
+    text = _decode(path.read_bytes()).replace("\0", "").rstrip("\x1a")
     best: tuple[int, list[_Row], int] = (0, [], 0)
     for separator in ",;\t| ":
         reader = csv.reader(
