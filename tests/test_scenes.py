@@ -68,6 +68,11 @@ def test_impossible_scenes(options, message):
         kp.make_scenes(flat_images(9, 3), **{"num_classes": 3, **options})
 
 
+def test_a_tight_canvas_is_still_filled():
+    scenes = kp.make_scenes(flat_images(300, 6), 6, objects=2, layout="scatter", canvas=(4, 14))
+    assert ((scenes.arrays()[0] > 0).sum(axis=(1, 2, 3)) == 48).all()
+
+
 def test_evaluate_with_known_answers():
     data = flat_images(600, 6)
     assert kp.evaluate(pixel_reader([0.9] * 6), data) == {"sa": 1, "ta": 1, "tca": 1}

@@ -12,8 +12,8 @@ from keras_pscaps.errors import InputError, check_choice, check_count
 
 LAYOUTS = ("row", "grid", "scatter", "clutter")
 _CANVAS_SIDES = 4
-_PLACEMENT_TRIES = 2000
-_FRAGMENTS_PER_OBJECT_AREA = 1
+_PLACEMENT_TRIES = 100
+_RESTARTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class SceneImages:
         """Covers the canvas in fragments of other images, each too small to be an object."""
         height, width, _ = self.source.image_shape
         side = max(1, min(height, width) * 2 // 7)
-        count = _FRAGMENTS_PER_OBJECT_AREA * math.prod(self.size) // (height * width)
+        count = math.prod(self.size) // (height * width)
         for image in self.source.images[rng.integers(len(self.source), size=count)]:
             y, x = rng.integers([height - side + 1, width - side + 1])
             top, left = rng.integers(np.subtract(self.size, side - 1))
@@ -152,18 +152,30 @@ def _choose_members(labels: np.ndarray, objects: int, rng: np.random.Generator) 
 def _scatter(
     shape: tuple[int, ...], tile: np.ndarray, size: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    corners = np.zeros((*shape, 2), np.int64)
-    for index in range(shape[1]):
-        unplaced = np.arange(shape[0])
-        for _ in range(_PLACEMENT_TRIES if (size >= tile).all() else 0):
-            corners[unplaced, index] = rng.integers(size - tile + 1, size=(len(unplaced), 2))
-            gaps = np.abs(corners[unplaced, :index] - corners[unplaced, index, None])
-            unplaced = unplaced[(gaps < tile).all(axis=-1).any(axis=-1)]
-            if not len(unplaced):
-                break
-        else:
-            raise InputError(
-                f"{shape[1]} objects of {tile[0]}×{tile[1]} cannot be scattered on "
-                f"{size[0]}×{size[1]} without overlap. Use a larger canvas or fewer objects."
-            )
-    return corners
+    corners, pending = np.zeros((*shape, 2), np.int64), np.arange(shape[0])
+    # The first objects can leave no room for the last, and then that scene starts again.
+    for _ in range(_RESTARTS if np.prod(size // tile) >= shape[1] else 0):
+        stuck = [_place(corners, pending, index, tile, size, rng) for index in range(shape[1])]
+        if not len(pending := np.unique(np.concatenate(stuck))):
+            return corners
+    raise InputError(
+        f"{shape[1]} objects of {tile[0]}×{tile[1]} cannot be scattered on {size[0]}×{size[1]} "
+        "without overlap. Use a larger canvas or fewer objects."
+    )
+
+
+def _place(
+    corners: np.ndarray,
+    rows: np.ndarray,
+    index: int,
+    tile: np.ndarray,
+    size: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Places one object of each row clear of those before it, and returns the rows that failed."""
+    for _ in range(_PLACEMENT_TRIES):
+        corners[rows, index] = rng.integers(size - tile + 1, size=(len(rows), 2))
+        gaps = np.abs(corners[rows, :index] - corners[rows, index, None])
+        if not len(rows := rows[(gaps < tile).all(axis=-1).any(axis=-1)]):
+            break
+    return rows

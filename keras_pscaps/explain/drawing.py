@@ -127,8 +127,8 @@ def _mark(axes: Any, panel: Panel) -> None:
         label = axes.text(
             left,
             top,
-            f"{textwrap.shorten(detection.name, 40) or detection.label}: {detection.score:.2f}",
-            verticalalignment="top",
+            f"{_wrap(detection.name, inches=3)}: {detection.score:.2f}",
+            verticalalignment="bottom" if top > 0.12 * len(panel.picture) else "top",
             bbox={"facecolor": colour, "edgecolor": "none", "pad": 1.5},
         )
         label.set_in_layout(False)

@@ -11,7 +11,7 @@ from keras_pscaps.inference import model_images
 from keras_pscaps.models.info import check_threshold, info_or_defaults
 
 # The box holds the region around the peak in which the map stays above this share of it.
-_BOX_LEVEL = 0.2
+_BOX_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
