@@ -51,16 +51,15 @@ def percent(value: float, digits: int = 1) -> str:
 
 
 def accuracy_table(results: dict[str, Any]) -> Table:
-    table: Table = [["", "Epochs", "SA", "TA", "TCA", "Published SA / TA / TCA"]]
+    table: Table = [["", "Epochs", "Minutes", "SA", "TA", "TCA", "Published SA / TA / TCA"]]
     for name, r in results.items():
         pairs = [
             f"{percent(p['mean'], 2)} ± {percent(p['interval'][1] - p['mean'], 2)}"
             for p in r["pairs"].values()
         ]
         published = " / ".join(f"{value:.2f}" for value in PUBLISHED[name])
-        table.append(
-            [NAMES[name], r["run"]["epochs"], percent(r["run"]["sa"], 2), *pairs, published]
-        )
+        budget = r["run"]["epochs"], round(r["run"]["training_seconds"] / 60)
+        table.append([NAMES[name], *budget, percent(r["run"]["sa"], 2), *pairs, published])
     return table
 
 
@@ -117,7 +116,8 @@ def write_tables() -> None:
     for make in (accuracy_table, rows_table, space_table, maps_table, robustness_table):
         header, *rows = make(results)
         lines = [f"| {' | '.join(map(str, r))} |\n" for r in (header, ["---"] * len(header), *rows)]
-        page = re.sub(rf"(<!-- {make.__name__} -->\n\n)(\|.*\n)*", rf"\1{''.join(lines)}", page)
+        marker = f"<!-- {make.__name__} -->\n\n"
+        page = re.sub(rf"{marker}((\|.*\n)+\n)?", f"{marker}{''.join(lines)}\n", page)
     write_text(DOCS / "results.md", page)
 
 
