@@ -10,6 +10,7 @@ import argparse
 import importlib.util
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,11 @@ ONEDNN_ON = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 ONEDNN_OFF = {"TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
+def has_bfloat16_hardware() -> bool:
+    cpu = Path("/proc/cpuinfo")
+    return bool(shutil.which("nvidia-smi")) or (cpu.exists() and "bf16" in cpu.read_text())
+
+
 @dataclass
 class Contender:
     """`function` is a `module.name` under `benchmarking`, which returns one round to time."""
@@ -36,6 +42,8 @@ class Contender:
 
     def can_run(self) -> bool:
         on_tensorflow = os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
+        if "mixed_bfloat16" in self.arguments.get("flags", ()):
+            return has_bfloat16_hardware()
         if self.function.startswith("tuned_torch"):
             return bool(importlib.util.find_spec("torch"))
         if self.function == "serving.litert":
@@ -200,7 +208,7 @@ def main() -> None:
     for suite in args.suites or [name for name in SUITES if name != "pipeline"]:
         for title, contenders in SUITES[suite]():
             if absent := [c.name for c in contenders if not c.can_run()]:
-                print(f"Not run, for want of a package or the backend: {', '.join(absent)}\n")
+                print(f"Not run, for want of a package, backend or hardware: {', '.join(absent)}\n")
             if present := [c for c in contenders if c.can_run()]:
                 results[title] = race(present, args.rounds, args.verbose)
                 print_table(title, results[title])
