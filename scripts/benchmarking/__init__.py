@@ -53,4 +53,4 @@ def random_data(count: int, shape: list[int], classes: int = 10) -> tuple[np.nda
 
 def steps_per_round() -> int:
     """Enough that starting an epoch is a small part of a round."""
-    return 256 if shutil.which("nvidia-smi") else 16
+    return 256 if shutil.which("nvidia-smi") else 8
