@@ -4,7 +4,7 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 venv="${KERAS_PSCAPS_VENV:-$root/.venv}"
 
 use_venv() {
-  local python stamp="$venv/installed-${1:-base}.cfg"
+  local python part stale="" parts="base ${1//,/ }"
   if [ ! -x "$venv/bin/pip" ]; then
     for python in ${PYTHON:-python3.11 python3} ""; do
       "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
@@ -15,10 +15,13 @@ use_venv() {
     fi
     "$python" -m venv "$venv"
   fi
-  if ! cmp -s "$root/setup.cfg" "$stamp"; then
+  for part in $parts; do
+    cmp -s "$root/setup.cfg" "$venv/installed-$part.cfg" || stale=yes
+  done
+  if [ -n "$stale" ]; then
     echo "Installing into $venv. This takes a few minutes, once." >&2
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -e "$root${1:+[$1]}"
-    cp "$root/setup.cfg" "$stamp"
+    for part in $parts; do cp "$root/setup.cfg" "$venv/installed-$part.cfg"; done
   fi
   export PATH="$venv/bin:$PATH"
 }

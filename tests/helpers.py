@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import keras
 import numpy as np
@@ -28,6 +29,11 @@ def noise(*shape, seed=0):
 
 def scores_of(model, images):
     return to_numpy(model(np.asarray(images, "float32")))
+
+
+def shallow_backbone():
+    """A patch that builds one block a stage. Tracing the full depth is most of a test's time."""
+    return mock.patch("keras_pscaps.models.backbone._BLOCKS_PER_STAGE", 1)
 
 
 def reference_model(head, **options):

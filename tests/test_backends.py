@@ -14,15 +14,15 @@ import sys
 sys.modules["tensorflow"] = None
 
 import numpy as np, pytest, keras_pscaps as kp
-from helpers import scores_of, shapes_data
+from helpers import scores_of, shallow_backbone, shapes_data
 assert pytest.main(["-q", "-p", "no:cacheprovider", sys.argv[1]]) == 0
 
 images, labels = shapes_data(48)
 np.savez("shapes.npz", images=images, labels=labels)
-metrics = kp.train(kp.TrainConfig("shapes.npz", epochs=8, batch_size=9, validation_split=0), "run")
-assert metrics["sa"] > 0.9, metrics
-
-model = kp.build_model("gmp", num_classes=3, input_shape=(12, 12, 1))
+config = kp.TrainConfig("shapes.npz", epochs=8, batch_size=9, validation_split=0)
+with shallow_backbone():
+    assert kp.train(config, "run")["sa"] > 0.9
+    model = kp.build_model("gmp", num_classes=3, input_shape=(12, 12, 1))
 pairs = kp.make_scenes((images, labels), 3)
 history = model.fit(images, labels, 8, 3, 0, [kp.Top2Evaluation(pairs)]).history
 assert history["loss"][-1] < history["loss"][0]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from helpers import run_python, save_shapes, shapes_data
+from helpers import run_python, save_shapes, shallow_backbone, shapes_data
 
 import keras_pscaps as kp
 from keras_pscaps.data.pipeline import Batches
@@ -21,10 +21,11 @@ import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import json, numpy as np, keras_pscaps as kp
-from helpers import shapes_data
+from helpers import shallow_backbone, shapes_data
 from keras_pscaps.cli.main import main
 from keras_pscaps.training.engines import MirroredEngine
 
+shallow_backbone().start()
 images, labels = shapes_data(33)  # the last batch leaves one replica empty
 pairs = kp.top2_pairs((images, labels), 3)
 with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
@@ -43,8 +44,10 @@ assert main("train --data shapes.npz --strategy mirrored --epochs 4 --batch-size
 # The real command, which also leaves this worker's weights where the test can see them.
 WORKER = """
 import sys, numpy as np
+from helpers import shallow_backbone
 from keras_pscaps.cli.main import main
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
+shallow_backbone().start()
 run_epoch = MultiWorkerEngine.run_epoch
 def recording(self, model, *arguments):
     logs = run_epoch(self, model, *arguments)
@@ -68,6 +71,7 @@ np.savez(f"weights_{engine.is_chief}.npz", *model.get_weights())
 """
 
 
+@shallow_backbone()
 def frozen_model():
     keras.utils.set_random_seed(0)
     model = kp.build_model("ps", num_classes=3, input_shape=(12, 12, 1), recipe="paper")

@@ -2,11 +2,12 @@
 
 import re
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, save_image
+from helpers import ROOT, save_image, shallow_backbone
 
 import keras_pscaps as kp
 
@@ -26,13 +27,15 @@ def test_examples(page, cli, folders, digits):
             continue
         for line in code.splitlines():
             program, *arguments = shlex.split(line)
-            status, _, messages = cli(*arguments)
+            with nullcontext() if "mnist" in line else shallow_backbone():
+                status, _, messages = cli(*arguments)
             assert (program, status) == ("keras-pscaps", 0), messages
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             path = page.parent / target if target else page
             assert path.exists(), f"{page}: {target}"
             if anchor:

@@ -4,7 +4,15 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import NETWORK, assert_close, noise, reference_model, scores_of, shapes_data
+from helpers import (
+    NETWORK,
+    assert_close,
+    noise,
+    reference_model,
+    scores_of,
+    shallow_backbone,
+    shapes_data,
+)
 
 import keras_pscaps as kp
 from keras_pscaps.layers import PixelNormalization
@@ -14,19 +22,22 @@ from keras_pscaps.recipes import RECIPES
 
 
 def small_model(head="ps", side=12, **options):
-    return kp.build_model(head, num_classes=3, input_shape=(side, side, 1), **options)
+    with shallow_backbone():
+        return kp.build_model(head, num_classes=3, input_shape=(side, side, 1), **options)
 
 
 @pytest.mark.parametrize("head", HEADS)
 def test_every_head_trains_under_xla_and_reloads(head, monkeypatch):
     side = 17 if head == "sabour" else 8
     model = small_model(head, side, jit_compile=True)
+    images, labels = shapes_data(9, side)
+    # TensorFlow throws away a trace that makes variables, so make them all before counting.
     model.optimizer.build(model.trainable_variables)
+    model.compute_metrics(images, labels, tf.ones((9, 3)))
     traced, call = [], PixelNormalization.call
     monkeypatch.setattr(
         PixelNormalization, "call", lambda self, x: traced.append(x.shape) or call(self, x)
     )
-    images, labels = shapes_data(9, side)
     losses = model.fit(images, labels, batch_size=8, epochs=4, verbose=0).history["loss"]
     assert model.jit_compile
     assert losses[-1] < losses[0]

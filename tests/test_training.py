@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, make_class_folders, save_shapes
+from helpers import COMMAND, ROOT, make_class_folders, save_shapes, shallow_backbone
 
 import keras_pscaps as kp
 from keras_pscaps.training.engines import FitEngine
@@ -22,7 +22,8 @@ NAMES = ("<img src=x onerror=alert(1)>", "=1+1", "猫 $x^$")
 EPOCHS = 5
 # Kills the process outright, halfway through writing the checkpoint of epoch 2.
 DIE_WHILE_WRITING = """
-import os, signal, sys, zipfile, keras_pscaps_launcher
+import os, signal, sys, zipfile, helpers, keras_pscaps_launcher
+helpers.shallow_backbone().start()
 write = zipfile.ZipFile.writestr
 def writestr(self, name, text):
     if name == "history.json" and '"epoch": 2' in text:
@@ -32,6 +33,12 @@ def writestr(self, name, text):
 zipfile.ZipFile.writestr = writestr
 keras_pscaps_launcher.main()
 """
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _shallow():
+    with shallow_backbone():
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +76,8 @@ def test_report_is_self_contained_and_keeps_text_as_text(finished):
     assert "<script" not in page
 
 
-def test_kills_and_ctrl_c_change_nothing(config, finished):
+def test_kills_and_ctrl_c_change_nothing(config, finished, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
     folder = RunFolder("my run")
     options = ["--epochs", str(EPOCHS), "--batch-size=8", "--validation-split=0.1", "--seed=3"]
     start = ["train", "--data", str(config.data), "--out", "my run", *options]
@@ -81,7 +89,11 @@ def test_kills_and_ctrl_c_change_nothing(config, finished):
     def interrupt(how):
         epochs = len(folder.read_history())
         process = subprocess.Popen(
-            [*COMMAND, "train", "--resume", "my run"], stderr=subprocess.PIPE, text=True
+            [*COMMAND, "train", "--resume", "my run"],
+            stderr=subprocess.PIPE,
+            text=True,
+            # Tests run as a background job inherit a Ctrl-C that is ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # noqa: PLW1509
         )
         while process.poll() is None and len(folder.read_history()) == epochs:
             time.sleep(0.02)
