@@ -56,7 +56,8 @@ def test_parity_under_xla():
 
 
 def test_bare_fit_learns_digits(sample):
-    model = kp.build_model("ps", "mnist")
+    with shallow_backbone():
+        model = kp.build_model("ps", "mnist")
     model.fit(*sample.arrays("train"), verbose=0)
     assert kp.evaluate(model, sample)["sa"] > 0.9
 
