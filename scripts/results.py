@@ -28,6 +28,7 @@ def measure(name: str, run: Path) -> None:
     import numpy as np
 
     import keras_pscaps as kp
+    from keras_pscaps.training.run_folder import RunFolder
 
     config = read_json(run / "config.json")["config"]
     model = kp.load_model(name)
@@ -43,6 +44,8 @@ def measure(name: str, run: Path) -> None:
         "maps": kp.score_maps(model, kp.make_scenes(data.split("test"), data.num_classes)),
         "robustness": kp.evaluate_robustness(model, data, limit=500),
     }
+    if config["from_model"]:
+        results["earlier_epochs"] = len(RunFolder(config["from_model"]).read_history())
     write_json(DOCS / "results" / f"{name}.json", results)
 
 
@@ -58,7 +61,8 @@ def accuracy_table(results: dict[str, Any]) -> Table:
             for p in r["pairs"].values()
         ]
         published = " / ".join(f"{value:.2f}" for value in PUBLISHED[name])
-        budget = r["run"]["epochs"], round(r["run"]["training_seconds"] / 60)
+        epochs = " + ".join(str(n) for n in (r.get("earlier_epochs"), r["run"]["epochs"]) if n)
+        budget = epochs, round(r["run"]["training_seconds"] / 60)
         table.append([NAMES[name], *budget, percent(r["run"]["sa"], 2), *pairs, published])
     return table
 
@@ -110,13 +114,24 @@ def robustness_table(results: dict[str, Any]) -> Table:
     return table
 
 
+def heads_table(comparison: dict[str, Any]) -> Table:
+    table: Table = [["Head", "SA", "TA", "TCA", "Top-3"]]
+    for head, (run,) in comparison["runs"].items():
+        scores = run["sa"], run["ta"], run["tca"], run["objects_3"]["top_k"]
+        table.append([f"`{head}`", *map(percent, scores)])
+    return table
+
+
 def write_tables() -> None:
-    results = {name: read_json(DOCS / "results" / f"{name}.json") for name in NAMES}
+    paths = {name: DOCS / "results" / f"{name}.json" for name in NAMES}
+    results = {name: read_json(path) for name, path in paths.items() if path.exists()}
     page = (DOCS / "results.md").read_text(encoding="utf-8")
-    for make in (accuracy_table, rows_table, space_table, maps_table, robustness_table):
-        header, *rows = make(results)
+    makers = (accuracy_table, rows_table, space_table, maps_table, robustness_table)
+    tables = {make.__name__: make(results) for make in makers}
+    tables["heads_table"] = heads_table(read_json(DOCS / "results/comparison_mnist_sample.json"))
+    for name, (header, *rows) in tables.items():
         lines = [f"| {' | '.join(map(str, r))} |\n" for r in (header, ["---"] * len(header), *rows)]
-        marker = f"<!-- {make.__name__} -->\n\n"
+        marker = f"<!-- {name} -->\n\n"
         page = re.sub(rf"{marker}((\|.*\n)+\n)?", f"{marker}{''.join(lines)}\n", page)
     write_text(DOCS / "results.md", page)
 
