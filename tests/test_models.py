@@ -56,8 +56,7 @@ def test_parity_under_xla():
 
 
 def test_bare_fit_learns_digits(sample):
-    with shallow_backbone():
-        model = kp.build_model("ps", "mnist")
+    model = kp.build_model("ps", "mnist")
     model.fit(*sample.arrays("train"), verbose=0)
     assert kp.evaluate(model, sample)["sa"] > 0.9
 

@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"images": len(singles), **results})
     else:
-        print(f"Images to draw on: {len(singles)} ({args.split})")
+        print(f"{len(singles)} images ({args.split})")
         _print_tables(results)
 
 
