@@ -10,7 +10,6 @@ import argparse
 import importlib.util
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -20,6 +19,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from benchmarking import has_nvidia_gpu
+
 SHAPES = ([28, 28, 1], [32, 32, 3])
 ONEDNN_ON = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 ONEDNN_OFF = {"TF_ENABLE_ONEDNN_OPTS": "0"}
@@ -27,7 +28,7 @@ ONEDNN_OFF = {"TF_ENABLE_ONEDNN_OPTS": "0"}
 
 def has_bfloat16_hardware() -> bool:
     cpu = Path("/proc/cpuinfo")
-    return bool(shutil.which("nvidia-smi")) or (cpu.exists() and "bf16" in cpu.read_text())
+    return has_nvidia_gpu() or (cpu.exists() and "bf16" in cpu.read_text())
 
 
 @dataclass

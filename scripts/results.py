@@ -30,12 +30,13 @@ def measure(name: str, run: Path) -> None:
     import keras_pscaps as kp
     from keras_pscaps.training.run_folder import RunFolder
 
-    config = read_json(run / "config.json")["config"]
+    folder = RunFolder(run)
+    config = folder.read_config()
     model = kp.load_model(name)
-    data = kp.load_dataset(config["data"], data_dir=config["data_dir"])
+    data = kp.load_dataset(config.data, data_dir=config.data_dir)
     blanks = np.array([0, 128, 255]).reshape(3, 1, 1, 1) * np.ones((224, 224, data.input_shape[2]))
     results = {
-        "run": read_json(run / "metrics.json"),
+        "run": read_json(folder.metrics),
         "pairs": kp.evaluate_pair_seeds(model, data, seeds=5),
         "rows": kp.evaluate_scenes(model, data, (1, 2, 3, 5), limit=2000),
         "scatter": kp.evaluate_scenes(model, data, (1, 2), layout="scatter", limit=2000),
@@ -44,8 +45,8 @@ def measure(name: str, run: Path) -> None:
         "maps": kp.score_maps(model, kp.make_scenes(data.split("test"), data.num_classes)),
         "robustness": kp.evaluate_robustness(model, data, limit=500),
     }
-    if config["from_model"]:
-        results["earlier_epochs"] = len(RunFolder(config["from_model"]).read_history())
+    if config.from_model:
+        results["earlier_epochs"] = len(RunFolder(config.from_model).read_history())
     write_json(DOCS / "results" / f"{name}.json", results)
 
 
@@ -123,8 +124,7 @@ def heads_table(comparison: dict[str, Any]) -> Table:
 
 
 def write_tables() -> None:
-    paths = {name: DOCS / "results" / f"{name}.json" for name in NAMES}
-    results = {name: read_json(path) for name, path in paths.items() if path.exists()}
+    results = {name: read_json(DOCS / "results" / f"{name}.json") for name in NAMES}
     page = (DOCS / "results.md").read_text(encoding="utf-8")
     makers = (accuracy_table, rows_table, space_table, maps_table, robustness_table)
     tables = {make.__name__: make(results) for make in makers}

@@ -51,6 +51,10 @@ def random_data(count: int, shape: list[int], classes: int = 10) -> tuple[np.nda
     return images, np.arange(count) % classes
 
 
+def has_nvidia_gpu() -> bool:
+    return bool(shutil.which("nvidia-smi"))
+
+
 def steps_per_round() -> int:
     """Enough that starting an epoch is a small part of a round."""
-    return 256 if shutil.which("nvidia-smi") else 8
+    return 256 if has_nvidia_gpu() else 8
