@@ -33,6 +33,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         beta_2: Adam's decay of squared gradients.
         epsilon: Guards Adam's division.
         orthogonal_steps: Newton-Schulz iterations. Zero gives AdamW throughout.
+        kernel_rates: By a layer's name, a factor on its kernel's steps. Decay is not scaled.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         epsilon: float = 1e-8,
         orthogonal_steps: int = 3,
         name: str = "conv_muon",
+        kernel_rates: dict[str, float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
@@ -52,6 +54,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         self.beta_2 = beta_2
         self.epsilon = epsilon
         self.orthogonal_steps = orthogonal_steps
+        self.kernel_rates = dict(kernel_rates or {})
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
@@ -59,6 +62,11 @@ class ConvMuon(keras.optimizers.Optimizer):
         super().build(variables)
         self._means = [self.add_variable_from_reference(v, "mean") for v in variables]
         self._squares = [self.add_variable_from_reference(v, "square") for v in variables]
+        self._step_factors = [self._step_factor(getattr(v, "path", "")) for v in variables]
+
+    def _step_factor(self, path: str) -> float:
+        *_, layer, weight = f"/{path}".split("/")
+        return self.kernel_rates.get(layer, 1.0) if weight == "kernel" else 1.0
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         rate = ops.cast(learning_rate, variable.dtype)
@@ -66,6 +74,8 @@ class ConvMuon(keras.optimizers.Optimizer):
         index = self._get_variable_index(variable)
         if self.kernel_decay and len(variable.shape) > 1:
             self.assign_sub(variable, ops.multiply(variable, rate * self.kernel_decay))
+        if self._step_factors[index] != 1:
+            rate = rate * self._step_factors[index]
         if self.orthogonal_steps and _takes_muon(variable):
             self._muon_step(gradient, variable, self._means[index], rate)
         else:
@@ -99,4 +109,5 @@ class ConvMuon(keras.optimizers.Optimizer):
 
     def get_config(self) -> dict[str, Any]:
         names = ("kernel_decay", "beta_1", "beta_2", "epsilon", "orthogonal_steps")
-        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+        config = {name: getattr(self, name) for name in names}
+        return {**super().get_config(), **config, "kernel_rates": dict(self.kernel_rates)}

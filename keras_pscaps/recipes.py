@@ -1,6 +1,7 @@
 """Training recipes: every constant that is a choice and not part of the architecture."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from keras_pscaps.errors import InputError, check_choice
 
@@ -25,6 +26,9 @@ class Recipe:
             standard deviations of the data. Zero turns that off.
         canvas: Training images are laid on a black canvas this many times their side.
         cutout: The side of a random erased square, as a share of the image's side.
+        head_scales: By head, a factor on the starting values of its first kernel and, under
+            `"muon"`, on that kernel's steps. A key such as `"ps:uniform"` wins over `"ps"`.
+        head_rates: By head likewise, a factor on both learning rates, for the whole network.
     """
 
     name: str
@@ -40,6 +44,8 @@ class Recipe:
     flat_contrast: float = 0.0
     canvas: float = 1.0
     cutout: float = 0.0
+    head_scales: dict[str, float] = field(default_factory=dict, hash=False)
+    head_rates: dict[str, float] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if not 1 <= self.canvas <= 8 or not 0 <= self.cutout < 1:
@@ -47,6 +53,22 @@ class Recipe:
                 "`canvas` runs from 1 to 8, and `cutout` from 0 to under 1. "
                 f"Received: canvas={self.canvas}, cutout={self.cutout}"
             )
+        for head, factor in (*self.head_scales.items(), *self.head_rates.items()):
+            if not 0 < factor < math.inf:
+                raise InputError(
+                    "`head_scales` and `head_rates` take factors above zero. "
+                    f"Received: {factor} for {head!r}"
+                )
+
+    def head_scale(self, head: str, routing: str | None) -> float:
+        return _factor(self.head_scales, head, routing)
+
+    def head_rate(self, head: str, routing: str | None) -> float:
+        return _factor(self.head_rates, head, routing)
+
+
+def _factor(factors: dict[str, float], head: str, routing: str | None) -> float:
+    return factors.get(f"{head}:{routing}", factors.get(head, 1.0))
 
 
 RECIPES = {

@@ -108,6 +108,41 @@ def test_schedule_needs_total_steps_and_the_tuned_recipe():
     assert float(paper.learning_rate) == pytest.approx(1e-3)
 
 
+@pytest.mark.parametrize(("head", "routing"), [("ps", "uniform"), ("cnn", None)])
+def test_a_heads_scale_covers_its_first_kernel_and_that_kernels_steps(head, routing):
+    def start_and_step(scales):
+        keras.utils.set_random_seed(0)
+        recipe = replace(RECIPES["tuned"], head_scales=scales, weight_decay=0)
+        model = small_model(head, routing=routing, recipe=recipe)
+        optimizer = kp.ConvMuon.from_config(model.optimizer.get_config())
+        weights = {w.path: w for w in model.trainable_weights}
+        start = {path: w.numpy() for path, w in weights.items()}
+        optimizer.apply([keras.ops.ones_like(w) for w in weights.values()], [*weights.values()])
+        return {path: (start[path], w.numpy() - start[path]) for path, w in weights.items()}
+
+    plain, scaled = start_and_step({}), start_and_step({"ps": 9, "ps:uniform": 0.25, "cnn": 0.25})
+    first = {"ps": "ps_head/kernel", "cnn": "cnn_hidden/kernel"}[head]
+    assert np.abs(plain[first][1]).min() > 1e-3
+    for path in plain:
+        factor = 0.25 if path == first else 1
+        assert_close(np.array(scaled[path]), factor * np.array(plain[path]), 1e-6)
+
+
+def test_a_heads_rate_yields_to_a_given_one():
+    recipe = kp.Recipe(
+        "mine", learning_rate=0.004, peak_learning_rate=0.02, head_rates={"gap": 0.5}
+    )
+
+    def rate(head, **options):
+        rate = small_model(head, recipe=recipe, **options).optimizer._learning_rate
+        return pytest.approx(float(rate(1) if callable(rate) else rate))
+
+    assert (rate("gap"), rate("gmp"), rate("gap", total_steps=9)) == (0.002, 0.004, 0.01)
+    assert rate("gap", learning_rate=0.3) == 0.3
+    with pytest.raises(kp.InputError, match="above zero"):
+        replace(recipe, head_rates={"gap": 0})
+
+
 def test_gpu_defaults(monkeypatch):
     assert not small_model().jit_compile or compiling.has_gpu()
     gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")

@@ -10,7 +10,7 @@ import numpy as np
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.compiling import compile_model
-from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS, NetworkSpec
+from keras_pscaps.models.heads import CAPSULE_HEADS, FIRST_LAYERS, HEADS, NetworkSpec
 from keras_pscaps.models.info import DEFAULT_THRESHOLD
 from keras_pscaps.models.precision import precision_scope
 from keras_pscaps.models.pretrained import read_pretrained, weights_by_name
@@ -108,6 +108,9 @@ def build_model(
             shape if head == "sabour" else (None, None, shape[2]), dtype="float32", name="images"
         )
         model = keras.Model(images, HEADS[head](images, spec), name=head)
+    # Scaled here and not in the forward pass, so weights mean the same under any such scale.
+    kernel = model.get_layer(FIRST_LAYERS[head]).kernel
+    kernel.assign(kernel * recipe.head_scale(head, routing_options["routing"]))
     if trained is not None:
         for name, weight in weights_by_name(model).items():
             weight.assign(trained[name])

@@ -1,10 +1,14 @@
 """From a recipe to a compiled model."""
 
+from typing import Any
+
 import keras
 
 from keras_pscaps.backends import BACKEND, import_tensorflow
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.losses import MarginLoss
+from keras_pscaps.models.heads import FIRST_LAYERS
+from keras_pscaps.models.info import model_info
 from keras_pscaps.optimizers import ConvMuon
 from keras_pscaps.recipes import Recipe
 
@@ -30,7 +34,7 @@ def compile_model(
     jit_compile: bool | str = "auto",
     steps_per_execution: int | None = None,
 ) -> None:
-    optimizer = _optimizer(recipe, total_steps, learning_rate)
+    optimizer = _optimizer(recipe, model_info(model), total_steps, learning_rate)
     if model.dtype_policy.name == "mixed_float16":
         # Keras would add this itself, but then not know to when it opens the saved model.
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
@@ -44,16 +48,17 @@ def compile_model(
 
 
 def _optimizer(
-    recipe: Recipe, total_steps: int | None, learning_rate: float | None
+    recipe: Recipe, info: dict[str, Any], total_steps: int | None, learning_rate: float | None
 ) -> keras.optimizers.Optimizer:
     check_choice("optimizer", recipe.optimizer, ("adam", "muon"))
     if learning_rate is not None and not learning_rate > 0:
         raise InputError(f"`learning_rate` must be above zero. Received: {learning_rate!r}")
-    rate = learning_rate or recipe.learning_rate
+    head, routing = info["head"], info["routing"]
+    rate = learning_rate or recipe.learning_rate * recipe.head_rate(head, routing)
     if total_steps is not None:
         check_count("total_steps", total_steps)
     if total_steps is not None and recipe.peak_learning_rate is not None:
-        peak = learning_rate or recipe.peak_learning_rate
+        peak = learning_rate or recipe.peak_learning_rate * recipe.head_rate(head, routing)
         warmup_steps = max(1, round(recipe.warmup * total_steps))
         rate = keras.optimizers.schedules.CosineDecay(
             peak / 25,
@@ -63,4 +68,5 @@ def _optimizer(
         )
     if recipe.optimizer == "adam":
         return keras.optimizers.Adam(rate, epsilon=1e-8)
-    return ConvMuon(rate, kernel_decay=recipe.weight_decay)
+    kernel_rates = {FIRST_LAYERS[head]: recipe.head_scale(head, routing)}
+    return ConvMuon(rate, kernel_decay=recipe.weight_decay, kernel_rates=kernel_rates)

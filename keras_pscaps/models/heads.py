@@ -134,3 +134,12 @@ HEADS: dict[str, Callable[[Tensor, NetworkSpec], Tensor]] = {
     "gmp": _gmp,
     "sabour": _sabour,
 }
+# The layer of each head that first weighs the features.
+FIRST_LAYERS = {
+    "ps": "ps_head",
+    "fc": "fc_head",
+    "cnn": "cnn_hidden",
+    "gap": "gap_output",
+    "gmp": "gmp_output",
+    "sabour": "sabour_head",
+}

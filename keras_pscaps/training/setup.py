@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -58,7 +59,7 @@ def recipe_for(config: TrainConfig, head: str) -> Recipe:
     """Heads that are tied to positions would be trained on one framing and tested on another."""
     recipe = config.full_recipe()
     if head == "sabour" or (head in ("fc", "cnn") and config.canvas is None):
-        return Recipe(**{**vars(recipe), "canvas": 1.0})
+        return replace(recipe, canvas=1.0)
     return recipe
 
 
@@ -69,12 +70,12 @@ def first_model(
     head = config.head or known.get("head", "ps")
     inherited = known if known.get("head") == head else {}
     recipe, rate = recipe_for(config, head), config.learning_rate
+    routing = config.routing or inherited.get("routing")
     mean, std = (known["mean"], known["std"]) if source else data.statistics()
     if source:
         _check_fits(known["input_shape"], data.input_shape)
-        rate = rate or _FINE_TUNING_RATE_FACTOR * (
-            recipe.peak_learning_rate or recipe.learning_rate
-        )
+        factor = _FINE_TUNING_RATE_FACTOR * recipe.head_rate(head, routing)
+        rate = rate or factor * (recipe.peak_learning_rate or recipe.learning_rate)
     model = build_model(
         head,
         data.name,
@@ -82,7 +83,7 @@ def first_model(
         input_shape=data.input_shape,
         mean=mean,
         std=std,
-        routing=config.routing or inherited.get("routing"),
+        routing=routing,
         iterations=(inherited.get("iterations") or 3)
         if config.iterations is None
         else config.iterations,
