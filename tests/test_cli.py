@@ -76,6 +76,7 @@ def test_evaluate_tables_and_calibration(cli, digits):
     status, tables, _ = cli("evaluate", *common, "--split", "all", *extras)
     assert status == 0
     assert all(word in tables for word in ("100 images", "Exact set", "grad_cam", "shear", "95%"))
+    assert "use at most 8" in tables
     assert Path("robustness.png").exists()
     printed = cli("calibrate", *common, "--out", "mine.keras")[1]
     assert f"{kp.model_info(kp.load_model('mine.keras'))['threshold']:.2f}" in printed

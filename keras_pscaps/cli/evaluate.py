@@ -77,7 +77,9 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json({"images": len(singles), **results})
     else:
-        print(f"{len(singles)} images ({args.split})")
+        sampled = args.limit and (objects or args.maps or args.robustness)
+        note = f"; scenes, maps and robustness use at most {args.limit}" if sampled else ""
+        print(f"{len(singles)} images ({args.split}){note}")
         _print_tables(results)
 
 
