@@ -2,18 +2,26 @@
 
 import re
 import shlex
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, save_image, shallow_backbone
+from helpers import ROOT, full_backbone, save_image, shallow_backbone
 
 import keras_pscaps as kp
+from keras_pscaps.models import loading
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *ROOT.glob("keras_pscaps/**/*.md")]
 
 
+@pytest.fixture
+def _shallow_unless_pretrained(monkeypatch):
+    monkeypatch.setattr(loading, "build_model", full_backbone()(loading.build_model))
+    with shallow_backbone():
+        yield
+
+
+@pytest.mark.usefixtures("_shallow_unless_pretrained")
 @pytest.mark.parametrize("page", ["data", "training", "serving", "api", "scenes"])
 def test_examples(page, cli, folders, digits):
     images, labels = digits
@@ -27,8 +35,7 @@ def test_examples(page, cli, folders, digits):
             continue
         for line in code.splitlines():
             program, *arguments = shlex.split(line)
-            with nullcontext() if "mnist" in line else shallow_backbone():
-                status, _, messages = cli(*arguments)
+            status, _, messages = cli(*arguments)
             assert (program, status) == ("keras-pscaps", 0), messages
 
 

@@ -3,7 +3,15 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import NETWORK, assert_close, noise, reference_model, shapes_data, to_numpy
+from helpers import (
+    NETWORK,
+    assert_close,
+    noise,
+    reference_model,
+    shallow_backbone,
+    shapes_data,
+    to_numpy,
+)
 from PIL import Image
 
 import keras_pscaps as kp
@@ -93,7 +101,8 @@ def test_unit_range_floats_get_a_warning(mnist_model, digits):
 def test_callbacks(head):
     images, labels = shapes_data(30)
     pairs = kp.top2_pairs((images, labels), 3)
-    model = kp.build_model(head, class_names=["$a_{$", "猫", "c"], input_shape=(12, 12, 1))
+    with shallow_backbone():
+        model = kp.build_model(head, class_names=["$a_{$", "猫", "c"], input_shape=(12, 12, 1))
     callbacks = [
         kp.Top2Evaluation(pairs),
         kp.ProbAMCallback(pairs, "sheets", num_images=4),
