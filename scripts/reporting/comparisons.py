@@ -1,0 +1,111 @@
+"""The comparisons of heads: collecting `compare`'s results, and their tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from keras_pscaps.files import read_json, write_json
+from reporting import PUBLISHED, RESULTS, Table, percent, published, robustness_table
+
+_HEAD_ORDER = ("ps", "ps:dynamic", "ps:uniform", "gmp", "gap", "fc", "cnn", "sabour")
+_PREFIX = "comparison_"
+
+Comparison = dict[str, Any]
+
+
+def collect(name: str, folder: Path) -> None:
+    """Adds a comparison's heads to those kept under `name`, so that it can be run in parts."""
+    new, path = read_json(folder / "comparison.json"), RESULTS / f"{_PREFIX}{name}.json"
+    new["config"] |= {"data": name, "data_dir": None}
+    old = read_json(path) if path.exists() else new
+    if changed := [key for key, value in new["config"].items() if old["config"].get(key) != value]:
+        raise SystemExit(
+            f"{path} was measured with another {', '.join(changed)}. Run the same command as for "
+            "it, or delete it to start over."
+        )
+    write_json(path, new | {key: old[key] | new[key] for key in ("table", "runs")})
+
+
+def _in_order(by_head: dict[str, Any]) -> list[tuple[str, Any]]:
+    order = [*_HEAD_ORDER, *by_head]
+    return sorted(by_head.items(), key=lambda item: order.index(item[0]))
+
+
+def _cell(measure: dict[str, Any] | None) -> str:
+    if measure is None:
+        return ""
+    spread = "" if measure["std"] is None else f" ± {percent(measure['std'])}"
+    return percent(measure["mean"]) + spread
+
+
+def _measures_table(comparison: Comparison, columns: dict[str, Sequence[str]]) -> Table:
+    """Heads that lack the first column's measure are left out."""
+    first = next(iter(columns.values()))[0]
+    rows = [
+        [f"`{head}`", *(" / ".join(_cell(row.get(k)) for k in keys) for keys in columns.values())]
+        for head, row in _in_order(comparison["table"])
+        if first in row
+    ]
+    return [["Head", *columns], *rows]
+
+
+def accuracy_table(name: str, comparison: Comparison) -> Table:
+    header, *rows = _measures_table(comparison, {"SA": ["sa"], "TA": ["ta"], "TCA": ["tca"]})
+    header += ["Minutes a run", "Published SA / TA / TCA"][: 1 + (name in PUBLISHED)]
+    for row, (head, runs) in zip(rows, _in_order(comparison["runs"]), strict=True):
+        row.append(f"{mean(run['training_seconds'] for run in runs) / 60:.1f}")
+        if name in PUBLISHED:
+            row.append(published(name, head))
+    return [header, *rows]
+
+
+def rows_table(comparison: Comparison) -> Table:
+    keys = {key for row in comparison["table"].values() for key in row if key.startswith("top_")}
+    counts = sorted(int(key.removeprefix("top_")) for key in keys)
+    columns: dict[str, Sequence[str]] = {}
+    for k in counts:
+        columns[f"Top-{k} / exact set"] = [f"top_{k}", f"exact_set_{k}"]
+    return _measures_table(comparison, columns) if columns else []
+
+
+def maps_table(comparison: Comparison) -> Table:
+    measures = ("pointing", "mass", "deletion")
+    return _measures_table(comparison, {key.capitalize(): [key] for key in measures})
+
+
+def curves(comparison: Comparison) -> dict[str, list[dict[str, Any]]]:
+    """Each head's robustness, from its first seed."""
+    firsts = ((head, runs[0]) for head, runs in _in_order(comparison["runs"]))
+    return {head: run["robustness"] for head, run in firsts if "robustness" in run}
+
+
+def tuning_table(heads: dict[str, Any]) -> Table:
+    def scores(record: dict[str, Any], scale: float, rate: float) -> str:
+        (trial,) = (t for t in record["trials"] if (t["scale"], t["rate"]) == (scale, rate))
+        return " / ".join(map(percent, trial["scores"].values()))
+
+    table: Table = [["Head", "Trials", "Scale", "Rate", "SA / TA / TCA at 1 and 1", "As chosen"]]
+    for head, record in _in_order(heads):
+        factors = [f"{factor:g}" for factor in record["best"].values()]
+        before, after = scores(record, 1, 1), scores(record, **record["best"])
+        table.append([f"`{head}`", len(record["trials"]), *factors, before, after])
+    return table
+
+
+def read_all() -> dict[str, Comparison]:
+    paths = RESULTS.glob(f"{_PREFIX}*.json")
+    return {path.stem.removeprefix(_PREFIX): read_json(path) for path in paths}
+
+
+def tables() -> dict[str, Table]:
+    made = {"tuning": tuning_table(read_json(RESULTS / "tuning.json"))}
+    for name, comparison in read_all().items():
+        quoted = {f"`{head}`": rows for head, rows in curves(comparison).items()}
+        made |= {
+            f"{name} accuracy": accuracy_table(name, comparison),
+            f"{name} rows": rows_table(comparison),
+            f"{name} maps": maps_table(comparison),
+            f"{name} robustness": robustness_table(quoted),
+        }
+    return made
