@@ -13,6 +13,7 @@ from helpers import (
     run_python,
     save_image,
     scores_of,
+    shallow_backbone,
 )
 from PIL import Image
 
@@ -32,7 +33,8 @@ assert "keras_pscaps" not in sys.modules
 def test_every_head_serves_without_the_package():
     pairs = NETWORK["pairs"].astype("float32")
     any_size = [pairs, pairs[:1, :, :28], pairs[:3, :19, :45], np.tile(pairs[:2], (1, 2, 1, 1))]
-    models = {head: reference_model(head) for head in ("ps", "fc", "cnn", "gap", "gmp")}
+    with shallow_backbone():
+        models = {head: reference_model(head) for head in ("ps", "fc", "cnn", "gap", "gmp")}
     models["sabour"] = kp.build_model("sabour", "mnist", decoder=True)
     for head, layer in (("sabour", "sabour_head"), ("fc", "fc_head"), ("gmp", "gmp_output")):
         kernel = models[head].get_layer(layer).kernel
@@ -104,7 +106,8 @@ def test_classify_bytes_agrees_with_predict(served, mnist_model, digits, tmp_pat
 def test_litert(head, mnist_model):
     from ai_edge_litert.interpreter import Interpreter
 
-    model = mnist_model if head == "ps" else reference_model(head)
+    with shallow_backbone():
+        model = mnist_model if head == "ps" else reference_model(head)
     path = kp.export(model, "model.tflite", "litert", image_size=(28, 56))
     runner = Interpreter(str(path)).get_signature_runner()
     for batch in (NETWORK["pairs"], NETWORK["pairs"][:1]):

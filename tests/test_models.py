@@ -63,7 +63,8 @@ def test_bare_fit_learns_digits(sample):
 
 @pytest.mark.parametrize("head", ["ps", "fc", "cnn", "gap", "gmp"])
 def test_tiny_images_many_classes_and_any_size(head):
-    model = kp.build_model(head, num_classes=68, input_shape=(8, 8, 3))
+    with shallow_backbone():
+        model = kp.build_model(head, num_classes=68, input_shape=(8, 8, 3))
     for shape in ((1, 8, 8, 3), (2, 9, 31, 3), (1, 1, 1, 3)):
         scores = scores_of(model, noise(*shape))
         assert scores.shape == (shape[0], 68)
