@@ -4,8 +4,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 # The tests run few steps, so compiling them fast matters more than running them fast.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-# Two test processes share two cores, and PyTorch's idle threads would spin on them.
+# Two test processes share two cores, so more threads for an op would only wait or spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 import keras
 import pytest
