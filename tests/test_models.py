@@ -113,7 +113,7 @@ def test_schedule_needs_total_steps_and_the_tuned_recipe():
 def test_a_heads_scale_covers_its_first_kernel_and_that_kernels_steps(head, routing):
     def start_and_step(scales):
         keras.utils.set_random_seed(0)
-        recipe = replace(RECIPES["tuned"], head_scales=scales, weight_decay=0)
+        recipe = replace(RECIPES["tuned"], head_scales=scales, head_rates={}, weight_decay=0)
         model = small_model(head, routing=routing, recipe=recipe)
         optimizer = kp.ConvMuon.from_config(model.optimizer.get_config())
         weights = {w.path: w for w in model.trainable_weights}
