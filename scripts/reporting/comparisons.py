@@ -70,8 +70,11 @@ def rows_table(comparison: Comparison) -> Table:
 
 
 def maps_table(comparison: Comparison) -> Table:
-    measures = ("pointing", "mass", "deletion")
-    return _measures_table(comparison, {key.capitalize(): [key] for key in measures})
+    header, *rows = _measures_table(comparison, {"Pointing": ["pointing"], "Mass": ["mass"]})
+    for row in rows:
+        # A score, as in the pretrained models' table, and no percentage.
+        row.append(f"{comparison['table'][row[0].strip('`')]['deletion']['mean']:.2f}")
+    return [[*header, "Deletion"], *rows]
 
 
 def curves(comparison: Comparison) -> dict[str, list[dict[str, Any]]]:
