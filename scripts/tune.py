@@ -17,9 +17,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import keras
 from reporting import RESULTS
 
+import keras_pscaps as kp
+from keras_pscaps.evaluation import single_accuracy
 from keras_pscaps.files import read_json, write_json
+from keras_pscaps.inference import Runner
+from keras_pscaps.models.info import has_fixed_size
+from keras_pscaps.training import setup
 
 SCALE_STEP, RATE_STEP = 4.0, 2.0
 # A smaller lead may be chance, and does not move a setting.
@@ -39,13 +45,6 @@ def climb(merit: Callable[[float], float], step: float) -> float:
 
 
 def run_trial(variant: str, scale: float, rate: float, data: Any, steps: int) -> dict[str, float]:
-    import keras
-
-    import keras_pscaps as kp
-    from keras_pscaps.evaluation import single_accuracy
-    from keras_pscaps.inference import Runner
-    from keras_pscaps.training import setup
-
     head, _, routing = variant.partition(":")
     recipe = replace(kp.get_recipe("tuned"), head_scales={head: scale}, head_rates={head: rate})
     # Without the canvas, as in the comparison, every head sees the same pixels.
@@ -56,7 +55,7 @@ def run_trial(variant: str, scale: float, rate: float, data: Any, steps: int) ->
     batches = data.batches("train", config.batch_size, recipe=setup.recipe_for(config, head))
     model.fit(batches.take(steps), shuffle=False, verbose=0)
     images, labels = data.split("validation").sample(VALIDATION_IMAGES).arrays()
-    if head == "sabour":
+    if has_fixed_size(model):
         return {"sa": single_accuracy(Runner(model)(images), labels)}
     return kp.evaluate(model, images, labels)
 
@@ -92,8 +91,6 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=150, help="of 64 images, in a trial (150)")
     parser.add_argument("--out", type=Path, default=RESULTS / "tuning.json")
     args = parser.parse_args()
-    import keras_pscaps as kp
-
     data = kp.load_dataset("fashion_mnist", data_dir=args.data_dir, validation_split=0.05)
     for variant in args.heads:
         search(variant, data, args.steps, args.out)

@@ -1,6 +1,5 @@
 """The comparisons of heads: collecting `compare`'s results, and their tables."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -39,42 +38,40 @@ def _cell(measure: dict[str, Any] | None) -> str:
     return percent(measure["mean"]) + spread
 
 
-def _measures_table(comparison: Comparison, columns: dict[str, Sequence[str]]) -> Table:
-    """Heads that lack the first column's measure are left out."""
-    first = next(iter(columns.values()))[0]
-    rows = [
-        [f"`{head}`", *(" / ".join(_cell(row.get(k)) for k in keys) for keys in columns.values())]
-        for head, row in _in_order(comparison["table"])
-        if first in row
-    ]
-    return [["Head", *columns], *rows]
-
-
 def accuracy_table(name: str, comparison: Comparison) -> Table:
-    header, *rows = _measures_table(comparison, {"SA": ["sa"], "TA": ["ta"], "TCA": ["tca"]})
-    header += ["Minutes a run", "Published SA / TA / TCA"][: 1 + (name in PUBLISHED)]
-    for row, (head, runs) in zip(rows, _in_order(comparison["runs"]), strict=True):
-        row.append(f"{mean(run['training_seconds'] for run in runs) / 60:.1f}")
+    table: Table = [["Head", "SA", "TA", "TCA", "Minutes a run"]]
+    if name in PUBLISHED:
+        table[0].append("Published SA / TA / TCA")
+    for head, row in _in_order(comparison["table"]):
+        scores = [_cell(row.get(key)) for key in ("sa", "ta", "tca")]
+        minutes = mean(run["training_seconds"] for run in comparison["runs"][head]) / 60
+        table.append([f"`{head}`", *scores, f"{minutes:.1f}"])
         if name in PUBLISHED:
-            row.append(published(name, head))
-    return [header, *rows]
+            table[-1].append(published(name, head))
+    return table
 
 
 def rows_table(comparison: Comparison) -> Table:
     keys = {key for row in comparison["table"].values() for key in row if key.startswith("top_")}
     counts = sorted(int(key.removeprefix("top_")) for key in keys)
-    columns: dict[str, Sequence[str]] = {}
-    for k in counts:
-        columns[f"Top-{k} / exact set"] = [f"top_{k}", f"exact_set_{k}"]
-    return _measures_table(comparison, columns) if columns else []
+    if not counts:
+        return []
+    table: Table = [["Head", *(f"Top-{k} / exact set" for k in counts)]]
+    for head, row in _in_order(comparison["table"]):
+        if f"top_{counts[0]}" in row:
+            pairs = [(row.get(f"top_{k}"), row.get(f"exact_set_{k}")) for k in counts]
+            table.append([f"`{head}`", *(f"{_cell(top)} / {_cell(exact)}" for top, exact in pairs)])
+    return table
 
 
 def maps_table(comparison: Comparison) -> Table:
-    header, *rows = _measures_table(comparison, {"Pointing": ["pointing"], "Mass": ["mass"]})
-    for row in rows:
-        # A score, as in the pretrained models' table, and no percentage.
-        row.append(f"{comparison['table'][row[0].strip('`')]['deletion']['mean']:.2f}")
-    return [[*header, "Deletion"], *rows]
+    table: Table = [["Head", "Pointing", "Mass", "Deletion"]]
+    for head, row in _in_order(comparison["table"]):
+        if "pointing" in row:
+            # A score, as in the pretrained models' table, and no percentage.
+            deletion = f"{row['deletion']['mean']:.2f}"
+            table.append([f"`{head}`", _cell(row["pointing"]), _cell(row["mass"]), deletion])
+    return table
 
 
 def curves(comparison: Comparison) -> dict[str, list[dict[str, Any]]]:

@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import keras_pscaps as kp
 from keras_pscaps.files import read_json, write_json
+from keras_pscaps.training.run_folder import RunFolder
 from reporting import RESULTS, Table, percent, published, robustness_table
 
 NAMES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
@@ -11,11 +15,6 @@ NAMES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-1
 
 def measure(name: str, run: Path) -> None:
     """Scores the packaged weights on the test split of the run that made them."""
-    import numpy as np
-
-    import keras_pscaps as kp
-    from keras_pscaps.training.run_folder import RunFolder
-
     folder = RunFolder(run)
     config = folder.read_config()
     model = kp.load_model(name)
