@@ -15,7 +15,8 @@ from helpers import (
 from PIL import Image
 
 import keras_pscaps as kp
-from keras_pscaps.explain.drawing import Panel, save_sheet
+from keras_pscaps.explain import sheets
+from keras_pscaps.explain.drawing import Panel, overlay, save_sheet
 from keras_pscaps.explain.explainer import Explainer
 from keras_pscaps.explain.scoring import pointing_and_mass
 
@@ -114,6 +115,19 @@ def test_callbacks(head):
     assert Path("best.keras").exists()
     assert sorted(p.name for p in Path("sheets").iterdir()) == ["epoch_001.png", "epoch_002.png"]
     assert len(Image.open("sheets/epoch_002.png").getcolors(10**6)) > 300
+
+
+def test_the_comparison_sheet_shows_a_map_without_routing_too(monkeypatch):
+    panels = []
+    monkeypatch.setattr(sheets, "save_sheet", lambda _, drawn, *__, **___: panels.extend(drawn))
+    with shallow_backbone():
+        model = kp.build_model("ps", num_classes=3, input_shape=(12, 12, 1), routing="uniform")
+    image = noise(1, 12, 24, 1)
+    kp.save_comparison_sheet({"uniform": model}, image, "sheet.png")
+    heatmap = kp.grad_cam(model, image)[0]
+    assert heatmap.max() == 1
+    assert panels[-1].caption.startswith("uniform, Grad-CAM")
+    assert_close(panels[-1].picture, overlay(image[0], heatmap))
 
 
 def test_top2_callback_refuses_single_images(digits):

@@ -12,7 +12,8 @@ from keras_pscaps.explain.explainer import has_couplings
 from keras_pscaps.explain.maps import first_layer_map, map_runner
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import model_images
-from keras_pscaps.models.info import info_or_defaults
+from keras_pscaps.layers import Capsule
+from keras_pscaps.models.info import find_layers, info_or_defaults
 
 
 def heatmap_name(model: keras.Model) -> str:
@@ -31,7 +32,10 @@ def true_classes(label: np.ndarray, names: list[str]) -> list[str]:
 def save_comparison_sheet(
     models: Mapping[str, keras.Model], images: Any, path: PathLike, objects: int = 2
 ) -> None:
-    """The paper's picture: a row an image, with the first-layer map and each model's heatmap."""
+    """The paper's picture: a row an image, with the first-layer map and each model's heatmap.
+
+    Under uniform routing ProbAM is flat, so such a model shows Grad-CAM.
+    """
     first = next(iter(models.values()))
     images = model_images(first, images)
     stem_maps = first_layer_map(first, images)
@@ -40,8 +44,10 @@ def save_comparison_sheet(
         [Panel(overlay(*pair), "First layer") for pair in zip(images, stem_maps, strict=True)],
     ]
     for title, model in models.items():
-        found, names = map_runner(model, "heatmap")(images), info_or_defaults(model)["class_names"]
-        heading = f"{title}, {heatmap_name(model)}\n"
+        unrouted = any(layer.routing == "uniform" for layer in find_layers(model, Capsule))
+        found = map_runner(model, "heatmap", grad_cam=unrouted)(images)
+        names = info_or_defaults(model)["class_names"]
+        heading = f"{title}, {'Grad-CAM' if unrouted else heatmap_name(model)}\n"
         columns.append(
             [
                 Panel(overlay(image, heatmap), heading + top_classes(scores, names, objects))
