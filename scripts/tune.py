@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import keras
+import trials
 from reporting import RESULTS
 
 import keras_pscaps as kp
@@ -25,7 +25,6 @@ from keras_pscaps.evaluation import single_accuracy
 from keras_pscaps.files import read_json, write_json
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size
-from keras_pscaps.training import setup
 
 SCALE_STEP, RATE_STEP = 4.0, 2.0
 # A smaller lead may be chance, and does not move a setting.
@@ -49,11 +48,7 @@ def run_trial(variant: str, scale: float, rate: float, data: Any, steps: int) ->
     recipe = replace(kp.get_recipe("tuned"), head_scales={head: scale}, head_rates={head: rate})
     # Without the canvas, as in the comparison, every head sees the same pixels.
     config = kp.TrainConfig(data.name, head=head, routing=routing or None, recipe=recipe, canvas=1)
-    keras.backend.clear_session()
-    keras.utils.set_random_seed(config.seed)
-    model = setup.first_model(config, data, steps, None)
-    batches = data.batches("train", config.batch_size, recipe=setup.recipe_for(config, head))
-    model.fit(batches.take(steps), shuffle=False, verbose=0)
+    model = trials.train_briefly(config, data, steps)
     images, labels = data.split("validation").sample(VALIDATION_IMAGES).arrays()
     if has_fixed_size(model):
         return {"sa": single_accuracy(Runner(model)(images), labels)}
@@ -87,11 +82,11 @@ def search(variant: str, data: Any, steps: int, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("heads", nargs="+", help="such as gmp or ps:uniform")
-    parser.add_argument("--data-dir", help="where Fashion-MNIST's files are")
+    trials.add_data_option(parser)
     parser.add_argument("--steps", type=int, default=150, help="of 64 images, in a trial (150)")
     parser.add_argument("--out", type=Path, default=RESULTS / "tuning.json")
     args = parser.parse_args()
-    data = kp.load_dataset("fashion_mnist", data_dir=args.data_dir, validation_split=0.05)
+    data = trials.load_data(args.data_dir)
     for variant in args.heads:
         search(variant, data, args.steps, args.out)
 
