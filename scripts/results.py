@@ -9,7 +9,7 @@ import argparse
 import re
 from pathlib import Path
 
-from reporting import DOCS, RESULTS, comparisons, pretrained
+from reporting import DOCS, RESULTS, comparisons, pretrained, recipe
 
 from keras_pscaps.files import write_text
 from keras_pscaps.robustness import save_robustness_plot
@@ -19,7 +19,7 @@ PAGE = DOCS / "results.md"
 
 def with_tables(page: str) -> str:
     """Puts each table under the comment that names it, such as `<!-- mnist accuracy -->`."""
-    tables = pretrained.tables() | comparisons.tables()
+    tables = pretrained.tables() | comparisons.tables() | recipe.tables()
 
     def table(marker: re.Match[str]) -> str:
         header, *rows = tables[marker[1]]
@@ -34,7 +34,8 @@ def write_tables_and_plots() -> None:
     write_text(PAGE, page)
     for name, comparison in comparisons.read_all().items():
         if (plot := f"robustness_{name}.png") in page:
-            save_robustness_plot(comparisons.curves(comparison), RESULTS / plot)
+            firsts = {head: seeds[0] for head, seeds in comparisons.curves(comparison).items()}
+            save_robustness_plot(firsts, RESULTS / plot)
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """The measurements in `docs/results/`, and the tables that `results.py` makes of them."""
 
 from pathlib import Path
+from statistics import mean, stdev
 from typing import Any
 
 DOCS = Path(__file__).parents[2] / "docs"
 RESULTS = DOCS / "results"
 
 Table = list[list[Any]]
+Curve = list[dict[str, Any]]
 
 # SA, TA and TCA in arXiv 1901.10112, in percent.
 PUBLISHED = {
@@ -42,13 +44,20 @@ def percent(value: float, digits: int = 1) -> str:
     return f"{100 * value:.{digits}f}"
 
 
+def over_seeds(values: list[float]) -> str:
+    """The mean in percent, and the standard deviation if there are several."""
+    return percent(mean(values)) + (f" ± {percent(stdev(values))}" if len(values) > 1 else "")
+
+
 def published(data: str, head: str) -> str:
     return " / ".join(f"{value:.2f}" for value in PUBLISHED[data].get(head, ()))
 
 
-def robustness_table(curves: dict[str, list[dict[str, Any]]]) -> Table:
+def robustness_table(curves: dict[str, list[Curve]]) -> Table:
+    """A row a name, over that name's seeds."""
     table: Table = [["", *_SHOWN_CHANGES]]
-    for name, rows in curves.items():
-        found = {(row["change"], row["amount"]): row["accuracy"] for row in rows}
-        table.append([name, *(percent(found[key]) for key in _SHOWN_CHANGES.values())])
+    for name, seeds in curves.items():
+        found = [{(row["change"], row["amount"]): row["accuracy"] for row in s} for s in seeds]
+        cells = (over_seeds([seed[key] for seed in found]) for key in _SHOWN_CHANGES.values())
+        table.append([name, *cells])
     return table

@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 from keras_pscaps.files import read_json, write_json
-from reporting import PUBLISHED, RESULTS, Table, percent, published, robustness_table
+from reporting import PUBLISHED, RESULTS, Curve, Table, percent, published, robustness_table
 
 _HEAD_ORDER = ("ps", "ps:dynamic", "ps:uniform", "gmp", "gap", "fc", "cnn", "sabour")
 _PREFIX = "comparison_"
@@ -26,7 +26,7 @@ def collect(name: str, folder: Path) -> None:
     write_json(path, new | {key: old[key] | new[key] for key in ("table", "runs")})
 
 
-def _in_order(by_head: dict[str, Any]) -> list[tuple[str, Any]]:
+def in_order(by_head: dict[str, Any]) -> list[tuple[str, Any]]:
     order = [*_HEAD_ORDER, *by_head]
     return sorted(by_head.items(), key=lambda item: order.index(item[0]))
 
@@ -42,7 +42,7 @@ def accuracy_table(name: str, comparison: Comparison) -> Table:
     table: Table = [["Head", "SA", "TA", "TCA", "Minutes a run"]]
     if name in PUBLISHED:
         table[0].append("Published SA / TA / TCA")
-    for head, row in _in_order(comparison["table"]):
+    for head, row in in_order(comparison["table"]):
         scores = [_cell(row.get(key)) for key in ("sa", "ta", "tca")]
         minutes = mean(run["training_seconds"] for run in comparison["runs"][head]) / 60
         table.append([f"`{head}`", *scores, f"{minutes:.1f}"])
@@ -57,7 +57,7 @@ def rows_table(comparison: Comparison) -> Table:
     if not counts:
         return []
     table: Table = [["Head", *(f"Top-{k} / exact set" for k in counts)]]
-    for head, row in _in_order(comparison["table"]):
+    for head, row in in_order(comparison["table"]):
         if f"top_{counts[0]}" in row:
             pairs = [(row.get(f"top_{k}"), row.get(f"exact_set_{k}")) for k in counts]
             table.append([f"`{head}`", *(f"{_cell(top)} / {_cell(exact)}" for top, exact in pairs)])
@@ -66,7 +66,7 @@ def rows_table(comparison: Comparison) -> Table:
 
 def maps_table(comparison: Comparison) -> Table:
     table: Table = [["Head", "Pointing", "Mass", "Deletion"]]
-    for head, row in _in_order(comparison["table"]):
+    for head, row in in_order(comparison["table"]):
         if "pointing" in row:
             # A score, as in the pretrained models' table, and no percentage.
             deletion = f"{row['deletion']['mean']:.2f}"
@@ -74,23 +74,13 @@ def maps_table(comparison: Comparison) -> Table:
     return table
 
 
-def curves(comparison: Comparison) -> dict[str, list[dict[str, Any]]]:
-    """Each head's robustness, from its first seed."""
-    firsts = ((head, runs[0]) for head, runs in _in_order(comparison["runs"]))
-    return {head: run["robustness"] for head, run in firsts if "robustness" in run}
-
-
-def tuning_table(heads: dict[str, Any]) -> Table:
-    def scores(record: dict[str, Any], scale: float, rate: float) -> str:
-        (trial,) = (t for t in record["trials"] if (t["scale"], t["rate"]) == (scale, rate))
-        return " / ".join(map(percent, trial["scores"].values()))
-
-    table: Table = [["Head", "Trials", "Scale", "Rate", "SA / TA / TCA at 1 and 1", "As chosen"]]
-    for head, record in _in_order(heads):
-        factors = [f"{factor:g}" for factor in record["best"].values()]
-        before, after = scores(record, 1, 1), scores(record, **record["best"])
-        table.append([f"`{head}`", len(record["trials"]), *factors, before, after])
-    return table
+def curves(comparison: Comparison) -> dict[str, list[Curve]]:
+    """Each head's robustness, seed by seed."""
+    return {
+        head: [run["robustness"] for run in runs]
+        for head, runs in in_order(comparison["runs"])
+        if "robustness" in runs[0]
+    }
 
 
 def read_all() -> dict[str, Comparison]:
@@ -99,7 +89,7 @@ def read_all() -> dict[str, Comparison]:
 
 
 def tables() -> dict[str, Table]:
-    made = {"tuning": tuning_table(read_json(RESULTS / "tuning.json"))}
+    made: dict[str, Table] = {}
     for name, comparison in read_all().items():
         quoted = {f"`{head}`": rows for head, rows in curves(comparison).items()}
         made |= {

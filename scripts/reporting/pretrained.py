@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 import keras_pscaps as kp
@@ -13,20 +14,25 @@ from reporting import RESULTS, Table, percent, published, robustness_table
 NAMES = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 
 
+def blank_score(model: keras.Model, channels: int) -> float:
+    """The highest score on black, grey and white images."""
+    blanks = np.array([0, 128, 255]).reshape(3, 1, 1, 1) * np.ones((224, 224, channels))
+    return float(model.predict_on_batch(blanks).max())
+
+
 def measure(name: str, run: Path) -> None:
     """Scores the packaged weights on the test split of the run that made them."""
     folder = RunFolder(run)
     config = folder.read_config()
     model = kp.load_model(name)
     data = kp.load_dataset(config.data, data_dir=config.data_dir)
-    blanks = np.array([0, 128, 255]).reshape(3, 1, 1, 1) * np.ones((224, 224, data.input_shape[2]))
     results = {
         "run": read_json(folder.metrics),
         "pairs": kp.evaluate_pair_seeds(model, data, seeds=5),
         "rows": kp.evaluate_scenes(model, data, (1, 2, 3, 5), limit=2000),
         "scatter": kp.evaluate_scenes(model, data, (1, 2), layout="scatter", limit=2000),
         "clutter": kp.evaluate_scenes(model, data, (1, 2), layout="clutter", limit=300),
-        "blank": float(model.predict_on_batch(blanks).max()),
+        "blank": blank_score(model, data.input_shape[2]),
         "maps": kp.score_maps(model, kp.make_scenes(data.split("test"), data.num_classes)),
         "robustness": kp.evaluate_robustness(model, data, limit=500),
     }
@@ -81,7 +87,7 @@ def maps_table(results: dict[str, Any]) -> Table:
 
 def tables() -> dict[str, Table]:
     results = {name: read_json(RESULTS / f"{name}.json") for name in NAMES}
-    curves = {NAMES[name]: r["robustness"] for name, r in results.items()}
+    curves = {NAMES[name]: [r["robustness"]] for name, r in results.items()}
     return {
         "pretrained accuracy": accuracy_table(results),
         "pretrained rows": rows_table(results),
