@@ -24,6 +24,8 @@ from benchmarking import has_nvidia_gpu
 SHAPES = ([28, 28, 1], [32, 32, 3])
 ONEDNN_ON = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 ONEDNN_OFF = {"TF_ENABLE_ONEDNN_OPTS": "0"}
+# Otherwise glibc hands PyTorch's freed tensors back, and each step faults their pages in again.
+MEMORY_KEPT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 def has_bfloat16_hardware() -> bool:
@@ -55,6 +57,13 @@ class Contender:
 Race = tuple[str, list[Contender]]
 
 
+def torch_baselines(function: str, size: dict[str, Any]) -> list[Contender]:
+    return [
+        Contender("tuned PyTorch", function, size, baseline=True),
+        Contender("PyTorch, memory kept", function, size, MEMORY_KEPT, baseline=True),
+    ]
+
+
 def train_races() -> Iterator[Race]:
     for shape in SHAPES:
         size = {"shape": shape}
@@ -64,7 +73,7 @@ def train_races() -> Iterator[Race]:
 
         yield f"Training, {shape}, images/s", [
             Contender("stock Keras", "stock_keras.train", size, baseline=True),
-            Contender("tuned PyTorch", "tuned_torch.train", size, baseline=True),
+            *torch_baselines("tuned_torch.train", size),
             command("train --canvas 1", "--canvas", "1"),
             command("train"),
             command("train --canvas 1, bfloat16", "--canvas", "1", "--precision", "mixed_bfloat16"),
@@ -96,7 +105,7 @@ def serve_races() -> Iterator[Race]:
     for shape in SHAPES:
         size = {"shape": shape}
         yield f"Serving, {shape}, batch 64, images/s", [
-            Contender("tuned PyTorch", "tuned_torch.infer", size, baseline=True),
+            *torch_baselines("tuned_torch.infer", size),
             Contender("SavedModel, oneDNN on", "serving.saved_model", size, ONEDNN_ON),
             Contender("SavedModel, oneDNN off", "serving.saved_model", size, ONEDNN_OFF),
             Contender("LiteRT", "serving.litert", size),

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 
 BATCH_SIZE = 64
-_SHORTEST_ROUND_SECONDS = 0.7
+_SHORTEST_ROUND_SECONDS = 1.5
 
 
 class Referee:
@@ -19,26 +19,34 @@ class Referee:
 
     def __init__(self, results: TextIO) -> None:
         self.results = results
-        self.mib_before_rounds: float | None = None
+        self.mib_before_rounds = 0.0
+        self.in_round = False
+        self.started = 0.0
 
-    def time_round(self, work: Callable[[], Any], items: int, seconds: float = 0) -> Any:
-        if not sys.stdin.readline():
+    def start_round(self) -> None:
+        """Waits for this contender's turn. Within a round, it only starts the clock again."""
+        if not self.in_round and not sys.stdin.readline():
             sys.exit(0)
+        self.in_round = True
         self.mib_before_rounds = self.mib_before_rounds or _peak_mib()
-        start, done = time.perf_counter(), 0
-        while not done or time.perf_counter() - start < seconds:
-            result = work()
-            done += items
-        rate, peak = done / (time.perf_counter() - start), _peak_mib()
+        self.started = time.perf_counter()
+
+    def end_round(self, items: int) -> None:
+        rate, peak = items / (time.perf_counter() - self.started), _peak_mib()
         report = {"rate": rate, "peak_mib": peak, "added_mib": peak - self.mib_before_rounds}
+        self.in_round = False
         # Idle threads spin for a moment, which would slow the next contender.
         time.sleep(0.1)
         print(json.dumps(report), file=self.results, flush=True)
-        return result
 
     def repeat(self, work: Callable[[], Any], items: int) -> None:
         while True:
-            self.time_round(work, items, _SHORTEST_ROUND_SECONDS)
+            self.start_round()
+            done = 0
+            while not done or time.perf_counter() - self.started < _SHORTEST_ROUND_SECONDS:
+                work()
+                done += items
+            self.end_round(done)
 
 
 def _peak_mib() -> float:
@@ -53,8 +61,3 @@ def random_data(count: int, shape: list[int], classes: int = 10) -> tuple[np.nda
 
 def has_nvidia_gpu() -> bool:
     return bool(shutil.which("nvidia-smi"))
-
-
-def steps_per_round() -> int:
-    """Enough that starting an epoch is a small part of a round."""
-    return 256 if has_nvidia_gpu() else 8
