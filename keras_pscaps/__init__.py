@@ -36,6 +36,7 @@ if not is_starting_command_line():
     from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.serving.exporting import export
     from keras_pscaps.training.config import TrainConfig
+    from keras_pscaps.training.cores import split_over_cores
 
 if TYPE_CHECKING:
     from keras_pscaps.prediction import Prediction, explain_files, predict_files
@@ -67,5 +68,5 @@ __all__ = [
     "get_recipe", "grad_cam", "list_pretrained", "load_dataset", "load_model", "locate",
     "make_scenes", "model_info", "predict_files", "probam", "save_comparison_sheet",
     "save_dimension_sheet", "save_model", "save_robustness_plot", "score_maps", "set_threshold",
-    "top2_pairs", "train", "vary_dimensions",
+    "split_over_cores", "top2_pairs", "train", "vary_dimensions",
 ]  # fmt: skip

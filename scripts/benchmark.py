@@ -14,7 +14,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from benchmarking import has_nvidia_gpu
 SHAPES = ([28, 28, 1], [32, 32, 3])
 ONEDNN_ON = {"TF_ENABLE_ONEDNN_OPTS": "1"}
 ONEDNN_OFF = {"TF_ENABLE_ONEDNN_OPTS": "0"}
+ONE_THREAD = ONEDNN_ON | {"TF_NUM_INTRAOP_THREADS": "1"}
 # Otherwise glibc hands PyTorch's freed tensors back, and each step faults their pages in again.
 MEMORY_KEPT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
@@ -45,8 +46,11 @@ class Contender:
 
     def can_run(self) -> bool:
         on_tensorflow = os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
-        if "mixed_bfloat16" in self.arguments.get("flags", ()):
-            return has_bfloat16_hardware()
+        flags = self.arguments.get("flags", ())
+        if "mixed_bfloat16" in flags and not has_bfloat16_hardware():
+            return False
+        if "cores" in flags or self.arguments.get("split"):
+            return on_tensorflow and not has_nvidia_gpu()
         if self.function.startswith("tuned_torch"):
             return bool(importlib.util.find_spec("torch"))
         if self.function == "serving.litert":
@@ -65,6 +69,8 @@ def torch_baselines(function: str, size: dict[str, Any]) -> list[Contender]:
 
 
 def train_races() -> Iterator[Race]:
+    cores, split = ("--strategy", "cores"), {"split": True}
+    bfloat16 = ("--precision", "mixed_bfloat16")
     for shape in SHAPES:
         size = {"shape": shape}
 
@@ -76,8 +82,12 @@ def train_races() -> Iterator[Race]:
             *torch_baselines("tuned_torch.train", size),
             command("train --canvas 1", "--canvas", "1"),
             command("train"),
-            command("train --canvas 1, bfloat16", "--canvas", "1", "--precision", "mixed_bfloat16"),
+            command("train --canvas 1, bfloat16", "--canvas", "1", *bfloat16),
+            command("cores, --canvas 1", *cores, "--canvas", "1"),
+            command("cores", *cores),
+            command("cores, --canvas 1, bfloat16", *cores, "--canvas", "1", *bfloat16),
             Contender("own model.fit, oneDNN on", "training.own_fit", size, ONEDNN_ON),
+            Contender("own model.fit, cores", "training.own_fit", size | split, ONE_THREAD),
         ]  # fmt: skip
 
 
@@ -160,7 +170,8 @@ def start(contender: Contender, verbose: bool) -> subprocess.Popen[str]:
 
 def one_round(name: str, process: subprocess.Popen[str]) -> dict[str, float]:
     assert process.stdin and process.stdout
-    print("go", file=process.stdin, flush=True)
+    with suppress(BrokenPipeError):  # it has failed, which the empty answer shows
+        os.write(process.stdin.fileno(), b"go\n")
     if not (line := process.stdout.readline()):
         sys.exit(f"{name} failed. Run again with --verbose to see why.")
     return json.loads(line)

@@ -94,7 +94,7 @@ def add_training(parser: argparse.ArgumentParser) -> None:
     add("--cutout", type=float, help="erase a square of this share of the side")
     add("--xla", action=switch, help="compile with XLA (on a GPU only)")
     add("--precision", help="float32, mixed_bfloat16 or mixed_float16 (float32)")
-    add("--strategy", choices=STRATEGIES, help="how to use several devices (single)")
+    add("--strategy", choices=STRATEGIES, help="how to use several cores or devices (single)")
 
 
 def given_training_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from keras_pscaps.files import PathLike
 from keras_pscaps.presets import PRESETS
 from keras_pscaps.recipes import Recipe, get_recipe
 
-STRATEGIES = ("single", "mirrored", "multi-worker")
+STRATEGIES = ("single", "cores", "mirrored", "multi-worker")
 # These may change when a run is resumed: data can move, and the run's fingerprint guards it.
 _MOVABLE = ("data", "data_dir", "strategy")
 
@@ -28,7 +28,8 @@ class TrainConfig:
         cutout: Replaces the recipe's.
         xla: None uses XLA on a GPU only.
         from_model: A model to fine-tune. It gives the defaults for the head and the image shape.
-        strategy: `"single"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the global size.
+        strategy: `"single"`, `"cores"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the
+            global size.
     """
 
     data: PathLike

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,11 @@ import keras
 from keras_pscaps.backends import BACKEND, require_tensorflow_backend
 from keras_pscaps.data.pipeline import Batches
 from keras_pscaps.errors import InputError
+from keras_pscaps.models.compiling import has_gpu
+from keras_pscaps.training import cores
+
+# Batch norm's statistics grow noisy on fewer images.
+_IMAGES_PER_CORE = 16
 
 
 class FitEngine:
@@ -42,6 +48,37 @@ class FitEngine:
                 callbacks=[progress],
             ).history
         return {name: float(history.get(name, [math.nan])[-1]) for name in ("loss", "accuracy")}
+
+
+class CoresEngine(FitEngine):
+    """A share of each batch for each CPU core. It leaves the process with one thread an op."""
+
+    def __init__(self) -> None:
+        tf = require_tensorflow_backend("--strategy cores")
+        if has_gpu():
+            raise InputError("--strategy cores is for a machine without a GPU. Leave it out.")
+        if not cores.ops_have_one_thread():
+            try:
+                tf.config.threading.set_intra_op_parallelism_threads(1)
+            except RuntimeError as error:
+                raise InputError(
+                    "The cores strategy needs one thread an op, and TensorFlow has already "
+                    f"started with more. {cores.THREADS_ADVICE}"
+                ) from error
+        self.is_split = False
+
+    def run_epoch(
+        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+    ) -> dict[str, float]:
+        if not self.is_split:
+            shares = min(_usable_cores(), batches.batch_size // _IMAGES_PER_CORE)
+            cores.split_over_cores(model, max(1, shares))
+            self.is_split = True
+        return super().run_epoch(model, batches, epoch, progress)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class MirroredEngine(FitEngine):

@@ -27,13 +27,18 @@ from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.engines import FitEngine, MirroredEngine
+from keras_pscaps.training.engines import CoresEngine, FitEngine, MirroredEngine
 from keras_pscaps.training.monitoring import Progress, can_pair, epoch_callbacks
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
 from keras_pscaps.training.report import write_run_report
 from keras_pscaps.training.run_folder import History, RunFolder, locked
 
-_ENGINES = {"single": FitEngine, "mirrored": MirroredEngine, "multi-worker": MultiWorkerEngine}
+_ENGINES = {
+    "single": FitEngine,
+    "cores": CoresEngine,
+    "mirrored": MirroredEngine,
+    "multi-worker": MultiWorkerEngine,
+}
 _FEWEST_IMAGES_TO_CALIBRATE = 50
 
 

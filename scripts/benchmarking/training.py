@@ -63,10 +63,13 @@ def own_fit(
     classes: int = 10,
     batch_size: int = BATCH_SIZE,
     steps: int = _STEPS_PER_ROUND,
+    split: bool = False,
 ) -> None:
     import keras_pscaps as kp
 
     model = kp.build_model("ps", num_classes=classes, input_shape=shape)
+    if split:
+        kp.split_over_cores(model, min(os.cpu_count() or 1, 4))
     images, labels = random_data(_ROUNDS_PER_EPOCH * steps * batch_size, shape, classes)
     rounds = _rounds_callback(referee, steps, batch_size)
     model.fit(images, labels, batch_size, epochs=1000, callbacks=[rounds], verbose=0)
