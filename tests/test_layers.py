@@ -42,6 +42,22 @@ def test_shared_votes_equal_built_votes(sizes, options):
         assert_close(ours, theirs, 1e-4)
 
 
+@pytest.mark.parametrize("route", [routing.kmeans_routing, routing.dynamic_routing])
+def test_many_outputs_route_as_built_votes_do(route):
+    inputs, kernel = tf.constant(normal(2, 9, 3)), tf.constant(normal(20, 4, 3, seed=1))
+
+    def results(make_votes):
+        with tf.GradientTape() as tape:
+            tape.watch([inputs, kernel])
+            capsules, couplings = route(make_votes(), 3)
+        return capsules, couplings, *tape.gradient(capsules, [inputs, kernel])
+
+    shared = results(lambda: routing.SharedVotes(inputs, kernel))
+    built = results(lambda: routing.BuiltVotes(tf.einsum("bnd,mod->bmno", inputs, kernel)))
+    for ours, theirs in zip(shared, built, strict=True):
+        assert_close(ours, theirs, 1e-4)
+
+
 @pytest.mark.parametrize("name", routing.ROUTINGS)
 def test_ps_never_builds_the_votes(name):
     layer, x = kp.PSCapsule(7, 8, routing=name), normal(2, 101, 4)
