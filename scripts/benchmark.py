@@ -92,14 +92,22 @@ def train_races() -> Iterator[Race]:
 
 
 def layer_races() -> Iterator[Race]:
-    def layer(name: str, size: list[int], built: bool = False, baseline: bool = False) -> Contender:
-        return Contender(name, "layer.step", {"size": size, "built": built}, ONEDNN_ON, baseline)
+    def layer(
+        name: str, size: list[int], built: bool = False, threads: dict[str, str] = ONEDNN_ON
+    ) -> Contender:
+        arguments = {"size": size, "built": built}
+        return Contender(name, "layer.step", arguments, threads, baseline=built or name == "base")
 
     for size in ([64, 128, 10], [16, 1568, 100]):
-        contenders = [layer("votes built", size, True, True), layer("PSCapsule", size)]
+        contenders = [
+            layer("votes built", size, built=True),
+            layer("PSCapsule", size),
+            layer("votes built, one thread an op", size, built=True, threads=ONE_THREAD),
+            layer("PSCapsule, one thread an op", size, threads=ONE_THREAD),
+        ]
         yield f"Layer forward and backward, B, N, M = {size}, steps/s", contenders
     yield "Layer at 10× N and 10× M, from B, N, M = [16, 1568, 100], steps/s", [
-        layer("base", [16, 1568, 100], baseline=True),
+        layer("base", [16, 1568, 100]),
         layer("10× N", [16, 15680, 100]),
         layer("10× M", [16, 1568, 1000]),
     ]  # fmt: skip
