@@ -38,8 +38,8 @@ class Votes(Protocol):
     def mean(self) -> Tensor:
         """Σ_i p_ij / M, as (B, M, out)."""
 
-    def combine(self, weights: Tensor, scale: Tensor) -> Tensor:
-        """Σ_i c_ij p_ij, as (B, M, out), for c = weights (B, M, N) × scale (B, 1, N)."""
+    def combine(self, couplings: Tensor) -> Tensor:
+        """Σ_i c_ij p_ij, as (B, M, out)."""
 
     def agreement(self, outputs: Tensor) -> Tensor:
         """p_ij · v_j, as (B, M, N)."""
@@ -57,8 +57,8 @@ class BuiltVotes:
     def mean(self) -> Tensor:
         return ops.sum(self.votes, axis=2) / self.votes.shape[1]
 
-    def combine(self, weights: Tensor, scale: Tensor) -> Tensor:
-        return ops.sum((weights * scale)[..., None] * self.votes, axis=2)
+    def combine(self, couplings: Tensor) -> Tensor:
+        return ops.sum(couplings[..., None] * self.votes, axis=2)
 
     def agreement(self, outputs: Tensor) -> Tensor:
         return ops.sum(self.votes * outputs[:, :, None], axis=-1)
@@ -82,14 +82,8 @@ class SharedVotes:
         total = ops.sum(self.inputs, axis=1)
         return ops.einsum("bd,mod->bmo", total, self.kernel) / self.kernel.shape[0]
 
-    def combine(self, weights: Tensor, scale: Tensor) -> Tensor:
-        outputs, _, size = self.kernel.shape
-        # Either side of the product can take the scale, so it goes to the much smaller one.
-        if outputs > 2 * size:
-            total = ops.matmul(weights, self.inputs * ops.transpose(scale, (0, 2, 1)))
-        else:
-            total = ops.matmul(weights * scale, self.inputs)
-        return ops.einsum("bmd,mod->bmo", total, self.kernel)
+    def combine(self, couplings: Tensor) -> Tensor:
+        return ops.einsum("bmd,mod->bmo", ops.matmul(couplings, self.inputs), self.kernel)
 
     def agreement(self, outputs: Tensor) -> Tensor:
         wanted = ops.einsum("bmo,mod->bmd", outputs, self.kernel)
@@ -109,23 +103,28 @@ class Routed(NamedTuple):
     couplings: Tensor | None
 
 
-def _softmax_over_outputs(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The softmax as two factors: weights (B, M, N), and one over their sum, (B, 1, N)."""
+def _combine_by_softmax(votes: Votes, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Σ_i c_ij p_ij and the couplings c, which are the logits' softmax over the outputs."""
     # TensorFlow's own softmax would transpose this axis to the end, and back.
     weights = ops.exp(logits - ops.stop_gradient(ops.max(logits, axis=1, keepdims=True)))
-    return weights, ops.reciprocal(ops.sum(weights, axis=1, keepdims=True))
+    scale = ops.reciprocal(ops.sum(weights, axis=1, keepdims=True))
+    couplings = weights * scale
+    if isinstance(votes, SharedVotes) and votes.kernel.shape[0] > 2 * votes.kernel.shape[2]:
+        # With many outputs the inputs are much smaller than the weights, so they take the scale.
+        scaled = SharedVotes(votes.inputs * ops.transpose(scale, (0, 2, 1)), votes.kernel)
+        return scaled.combine(weights), couplings
+    return votes.combine(couplings), couplings
 
 
 def kmeans_routing(votes: Votes, iterations: int, similarity: str = "dot") -> Routed:
-    centres, softmax = votes.mean(), None
+    centres, couplings = votes.mean(), None
     vote_lengths = votes.lengths() if similarity == "cosine" else None
     for _ in range(iterations):
         logits = votes.agreement(direction(centres))
         if vote_lengths is not None:
             logits = logits / vote_lengths
-        softmax = _softmax_over_outputs(logits)
-        centres = votes.combine(*softmax)
-    return Routed(squash(centres), softmax and ops.multiply(*softmax))
+        centres, couplings = _combine_by_softmax(votes, logits)
+    return Routed(squash(centres), couplings)
 
 
 def dynamic_routing(votes: Votes, iterations: int) -> Routed:
@@ -133,8 +132,8 @@ def dynamic_routing(votes: Votes, iterations: int) -> Routed:
     routed, logits = uniform_routing(votes), 0.0
     for _ in range(iterations - 1):
         logits = logits + votes.agreement(routed.capsules)
-        weights, scale = _softmax_over_outputs(logits)
-        routed = Routed(squash(votes.combine(weights, scale)), weights * scale)
+        total, couplings = _combine_by_softmax(votes, logits)
+        routed = Routed(squash(total), couplings)
     return routed
 
 
