@@ -15,7 +15,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +96,7 @@ def layer_races() -> Iterator[Race]:
         name: str, size: list[int], built: bool = False, threads: dict[str, str] = ONEDNN_ON
     ) -> Contender:
         arguments = {"size": size, "built": built}
-        return Contender(name, "layer.step", arguments, threads, baseline=built or name == "base")
+        return Contender(name, "layer.step", arguments, threads, baseline=built)
 
     for size in ([64, 128, 10], [16, 1568, 100]):
         contenders = [
@@ -107,7 +107,7 @@ def layer_races() -> Iterator[Race]:
         ]
         yield f"Layer forward and backward, B, N, M = {size}, steps/s", contenders
     yield "Layer at 10× N and 10× M, from B, N, M = [16, 1568, 100], steps/s", [
-        layer("base", [16, 1568, 100]),
+        replace(layer("base", [16, 1568, 100]), baseline=True),
         layer("10× N", [16, 15680, 100]),
         layer("10× M", [16, 1568, 1000]),
     ]  # fmt: skip

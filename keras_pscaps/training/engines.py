@@ -71,10 +71,13 @@ class CoresEngine(FitEngine):
         self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
     ) -> dict[str, float]:
         if not self.is_split:
-            shares = min(_usable_cores(), batches.batch_size // _IMAGES_PER_CORE)
-            cores.split_over_cores(model, max(1, shares))
+            cores.split_over_cores(model, count_shares(batches.batch_size))
             self.is_split = True
         return super().run_epoch(model, batches, epoch, progress)
+
+
+def count_shares(batch_size: int) -> int:
+    return max(1, min(_usable_cores(), batch_size // _IMAGES_PER_CORE))
 
 
 def _usable_cores() -> int:

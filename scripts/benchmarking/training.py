@@ -66,10 +66,11 @@ def own_fit(
     split: bool = False,
 ) -> None:
     import keras_pscaps as kp
+    from keras_pscaps.training.engines import count_shares
 
     model = kp.build_model("ps", num_classes=classes, input_shape=shape)
     if split:
-        kp.split_over_cores(model, min(os.cpu_count() or 1, 4))
+        kp.split_over_cores(model, count_shares(batch_size))
     images, labels = random_data(_ROUNDS_PER_EPOCH * steps * batch_size, shape, classes)
     rounds = _rounds_callback(referee, steps, batch_size)
     model.fit(images, labels, batch_size, epochs=1000, callbacks=[rounds], verbose=0)

@@ -44,9 +44,12 @@ def percent(value: float, digits: int = 1) -> str:
     return f"{100 * value:.{digits}f}"
 
 
+def with_spread(value: float, spread: float | None) -> str:
+    return percent(value) + ("" if spread is None else f" ± {percent(spread)}")
+
+
 def over_seeds(values: list[float]) -> str:
-    """The mean in percent, and the standard deviation if there are several."""
-    return percent(mean(values)) + (f" ± {percent(stdev(values))}" if len(values) > 1 else "")
+    return with_spread(mean(values), stdev(values) if len(values) > 1 else None)
 
 
 def published(data: str, head: str) -> str:

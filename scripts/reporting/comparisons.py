@@ -5,7 +5,7 @@ from statistics import mean
 from typing import Any
 
 from keras_pscaps.files import read_json, write_json
-from reporting import PUBLISHED, RESULTS, Curve, Table, percent, published, robustness_table
+from reporting import PUBLISHED, RESULTS, Curve, Table, published, robustness_table, with_spread
 
 _HEAD_ORDER = ("ps", "ps:dynamic", "ps:uniform", "gmp", "gap", "fc", "cnn", "sabour")
 _PREFIX = "comparison_"
@@ -32,10 +32,7 @@ def in_order(by_head: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _cell(measure: dict[str, Any] | None) -> str:
-    if measure is None:
-        return ""
-    spread = "" if measure["std"] is None else f" ± {percent(measure['std'])}"
-    return percent(measure["mean"]) + spread
+    return "" if measure is None else with_spread(measure["mean"], measure["std"])
 
 
 def accuracy_table(name: str, comparison: Comparison) -> Table:
