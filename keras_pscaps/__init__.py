@@ -1,11 +1,15 @@
 """Parameter-sharing capsule networks (arXiv 1901.10112) for Keras 3."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from keras_pscaps.moved import MovedModules
 from keras_pscaps_launcher import is_starting_command_line
 
 __version__ = "0.1.0"
+
+sys.meta_path.append(MovedModules())
 
 if not is_starting_command_line():
     from keras_pscaps.callbacks import ProbAMCallback, Top2Evaluation
@@ -13,17 +17,17 @@ if not is_starting_command_line():
     from keras_pscaps.data.load import load_dataset
     from keras_pscaps.data.scenes import Scenes, make_scenes, top2_pairs
     from keras_pscaps.errors import InputError
-    from keras_pscaps.evaluation import (
+    from keras_pscaps.evaluation.classification import (
         calibrate_threshold,
         evaluate,
         evaluate_pair_seeds,
         evaluate_scenes,
     )
+    from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.explain.dimensions import vary_dimensions
     from keras_pscaps.explain.locating import Detection, locate
     from keras_pscaps.explain.maps import class_maps, first_layer_map, grad_cam, probam
     from keras_pscaps.explain.scoring import score_maps
-    from keras_pscaps.explain.sheets import save_comparison_sheet, save_dimension_sheet
     from keras_pscaps.layers import CapsuleLength, FCCapsule, PrimaryCapsReshape, PSCapsule
     from keras_pscaps.losses import MarginLoss
     from keras_pscaps.metrics import Top2Accuracy, TopKSetAccuracy
@@ -33,7 +37,7 @@ if not is_starting_command_line():
     from keras_pscaps.models.pretrained import list_pretrained
     from keras_pscaps.optimizers import ConvMuon
     from keras_pscaps.recipes import Recipe, get_recipe
-    from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
+    from keras_pscaps.reporting.sheets import save_comparison_sheet, save_dimension_sheet
     from keras_pscaps.serving.exporting import export
     from keras_pscaps.training.config import TrainConfig
     from keras_pscaps.training.cores import split_over_cores

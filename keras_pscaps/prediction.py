@@ -12,13 +12,13 @@ import numpy as np
 from keras_pscaps.data.decode import UnreadableImageError, cover, open_image, rescale
 from keras_pscaps.data.readers.image_files import list_images, report_unreadable
 from keras_pscaps.errors import InputError
-from keras_pscaps.explain.drawing import Panel, overlay, save_sheet, tint
 from keras_pscaps.explain.locating import Detection, detect, names_and_threshold
 from keras_pscaps.explain.maps import map_runner
-from keras_pscaps.explain.sheets import heatmap_name, save_dimension_sheet, top_classes
 from keras_pscaps.files import PathLike, unused_path
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size, model_info
+from keras_pscaps.reporting.drawing import Panel, overlay, save_sheet, tint
+from keras_pscaps.reporting.sheets import heatmap_name, save_dimension_sheet, top_classes
 
 # The network needs about 400 bytes a pixel.
 MAX_SCALED_PIXELS = 16_000_000

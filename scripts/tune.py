@@ -21,7 +21,7 @@ import trials
 from reporting import RESULTS
 
 import keras_pscaps as kp
-from keras_pscaps.evaluation import single_accuracy
+from keras_pscaps.evaluation.classification import single_accuracy
 from keras_pscaps.files import read_json, write_json
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size

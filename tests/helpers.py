@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import keras_pscaps as kp
-from keras_pscaps.models.backbone import _BLOCKS_PER_STAGE
+from keras_pscaps.models.backbones.paper import _BLOCKS_PER_STAGE
 from keras_pscaps.models.pretrained import weights_by_name
 
 ROOT = Path(__file__).parents[1]
@@ -34,11 +34,11 @@ def scores_of(model, images):
 
 def shallow_backbone():
     """A patch that builds one block a stage. Tracing the full depth is most of a test's time."""
-    return mock.patch("keras_pscaps.models.backbone._BLOCKS_PER_STAGE", 1)
+    return mock.patch("keras_pscaps.models.backbones.paper._BLOCKS_PER_STAGE", 1)
 
 
 def full_backbone():
-    return mock.patch("keras_pscaps.models.backbone._BLOCKS_PER_STAGE", _BLOCKS_PER_STAGE)
+    return mock.patch("keras_pscaps.models.backbones.paper._BLOCKS_PER_STAGE", _BLOCKS_PER_STAGE)
 
 
 def reference_model(head, **options):

@@ -16,9 +16,9 @@ from PIL import Image
 
 import keras_pscaps as kp
 from keras_pscaps.explain import sheets
-from keras_pscaps.explain.drawing import Panel, overlay, save_sheet
 from keras_pscaps.explain.explainer import Explainer
 from keras_pscaps.explain.scoring import pointing_and_mass
+from keras_pscaps.reporting.drawing import Panel, overlay, save_sheet
 
 PAIRS = NETWORK["pairs"].astype("float32")
 

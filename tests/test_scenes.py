@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import keras_pscaps as kp
 from keras_pscaps.data.scenes import LAYOUTS
-from keras_pscaps.robustness import distort
+from keras_pscaps.evaluation.robustness import distort
 
 
 def flat_images(count, classes):

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> None:
     from pathlib import Path
 
     from keras_pscaps.errors import InputError
-    from keras_pscaps.evaluation import calibrate_threshold
+    from keras_pscaps.evaluation.classification import calibrate_threshold
     from keras_pscaps.models.info import set_threshold
     from keras_pscaps.models.loading import load_model, save_model
 

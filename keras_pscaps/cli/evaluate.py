@@ -33,13 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from keras_pscaps import evaluation
     from keras_pscaps.errors import InputError, check_count
+    from keras_pscaps.evaluation import classification as evaluation
+    from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.explain.scoring import score_maps
     from keras_pscaps.files import unused_path
     from keras_pscaps.models.info import has_fixed_size
     from keras_pscaps.models.loading import load_model
-    from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
 
     if args.limit is not None:
         check_count("--limit", args.limit)

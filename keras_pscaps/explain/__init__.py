@@ -1,1 +1,1 @@
-"""Maps of where a model looks, as arrays; their scores; and pictures of them."""
+"""Maps of where a model looks, as arrays, and their scores."""

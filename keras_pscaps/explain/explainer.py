@@ -7,7 +7,7 @@ from keras_pscaps import routing
 from keras_pscaps.backends import Tensor, pullback
 from keras_pscaps.errors import InputError
 from keras_pscaps.layers import Capsule, PrimaryCapsReshape
-from keras_pscaps.models.backbone import FEATURES
+from keras_pscaps.models.backbones.paper import FEATURES
 from keras_pscaps.models.heads import SCORES
 from keras_pscaps.models.info import find_layers
 

@@ -19,7 +19,13 @@ from keras_pscaps.layers import (
     PSCapsule,
     Reconstruction,
 )
-from keras_pscaps.models.backbone import FEATURES, STEM, backbone, count_stages, fan_in_uniform
+from keras_pscaps.models.backbones.paper import (
+    FEATURES,
+    STEM,
+    backbone,
+    count_stages,
+    fan_in_uniform,
+)
 from keras_pscaps.recipes import Recipe
 
 CAPSULE_HEADS = ("ps", "fc", "sabour")

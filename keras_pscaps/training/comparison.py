@@ -12,18 +12,18 @@ import numpy as np
 
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.errors import InputError, check_choice, check_count
-from keras_pscaps.evaluation import evaluate_scenes, scenes_for
+from keras_pscaps.evaluation.classification import evaluate_scenes, scenes_for
+from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
 from keras_pscaps.explain.scoring import score_maps
-from keras_pscaps.explain.sheets import save_comparison_sheet
 from keras_pscaps.files import PathLike, csv_text, read_json, write_json, write_text
 from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS
 from keras_pscaps.models.info import has_fixed_size, model_info
 from keras_pscaps.models.loading import load_model
-from keras_pscaps.robustness import evaluate_robustness, save_robustness_plot
+from keras_pscaps.reporting.pages import embed, save_curves, write_page
+from keras_pscaps.reporting.sheets import save_comparison_sheet
 from keras_pscaps.routing import ROUTINGS
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.pages import embed, save_curves, write_page
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import FORMAT, RunFolder, locked
 

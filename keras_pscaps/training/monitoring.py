@@ -11,7 +11,7 @@ from keras_pscaps.backends import BACKEND, import_tensorflow
 from keras_pscaps.callbacks import ProbAMCallback, Top2Evaluation
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.split import Split
-from keras_pscaps.evaluation import scenes_for, single_accuracy
+from keras_pscaps.evaluation.classification import scenes_for, single_accuracy
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size
 from keras_pscaps.training.run_folder import RunFolder

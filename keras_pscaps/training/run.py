@@ -13,7 +13,7 @@ from keras_pscaps.backends import BACKEND
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.pipeline import Batches
 from keras_pscaps.errors import InputError, TrainingError
-from keras_pscaps.evaluation import (
+from keras_pscaps.evaluation.classification import (
     calibrate_threshold,
     scenes_for,
     single_accuracy,
@@ -25,12 +25,12 @@ from keras_pscaps.models.info import model_info, set_threshold
 from keras_pscaps.models.loading import save_model
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.recipes import Recipe
+from keras_pscaps.reporting.report import write_run_report
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.engines import CoresEngine, FitEngine, MirroredEngine
 from keras_pscaps.training.monitoring import Progress, can_pair, epoch_callbacks
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
-from keras_pscaps.training.report import write_run_report
 from keras_pscaps.training.run_folder import History, RunFolder, locked
 
 _ENGINES = {

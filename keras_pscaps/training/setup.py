@@ -10,7 +10,7 @@ import numpy as np
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.load import load_dataset
 from keras_pscaps.errors import InputError
-from keras_pscaps.models.backbone import count_stages
+from keras_pscaps.models.backbones.paper import count_stages
 from keras_pscaps.models.build import build_model
 from keras_pscaps.models.info import model_info
 from keras_pscaps.models.loading import load_model

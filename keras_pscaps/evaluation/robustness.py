@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.evaluation import single_accuracy, singles_for
-from keras_pscaps.explain.drawing import saved_figure
+from keras_pscaps.evaluation.classification import single_accuracy, singles_for
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import Runner
+from keras_pscaps.reporting.drawing import saved_figure
 
 AMOUNTS = {
     "rotation": (0, 15, 30, 45, 60, 90),

@@ -7,13 +7,13 @@ import keras
 import numpy as np
 
 from keras_pscaps.explain.dimensions import OFFSETS, vary_dimensions
-from keras_pscaps.explain.drawing import Panel, as_rgb, overlay, save_sheet, saved_figure
 from keras_pscaps.explain.explainer import has_couplings
 from keras_pscaps.explain.maps import first_layer_map, map_runner
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import model_images
 from keras_pscaps.layers import Capsule
 from keras_pscaps.models.info import find_layers, info_or_defaults
+from keras_pscaps.reporting.drawing import Panel, as_rgb, overlay, save_sheet, saved_figure
 
 
 def heatmap_name(model: keras.Model) -> str:

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image
 
 from keras_pscaps.data.split import Split
-from keras_pscaps.evaluation import score_gap
-from keras_pscaps.explain.drawing import as_rgb
-from keras_pscaps.explain.sheets import heatmap_name, top_classes, true_classes
+from keras_pscaps.evaluation.classification import score_gap
 from keras_pscaps.models.info import model_info
-from keras_pscaps.training.pages import embed, embed_drawn, save_curves, write_page
+from keras_pscaps.reporting.drawing import as_rgb
+from keras_pscaps.reporting.pages import embed, embed_drawn, save_curves, write_page
+from keras_pscaps.reporting.sheets import heatmap_name, top_classes, true_classes
 from keras_pscaps.training.run_folder import RunFolder
 
 _WORST_PAIRS = 12

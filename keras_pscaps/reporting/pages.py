@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from keras_pscaps.explain.drawing import saved_figure
 from keras_pscaps.files import write_text
+from keras_pscaps.reporting.drawing import saved_figure
 from keras_pscaps.training.run_folder import History
 
 _CURVES = {

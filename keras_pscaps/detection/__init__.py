@@ -1,0 +1,1 @@
+"""From a window model's maps to the objects in a photo of any size."""
