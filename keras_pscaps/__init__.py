@@ -13,6 +13,7 @@ sys.meta_path.append(MovedModules())
 
 if not is_starting_command_line():
     from keras_pscaps.callbacks import ProbAMCallback, Top2Evaluation
+    from keras_pscaps.data.box_data import BoxData
     from keras_pscaps.data.image_data import ImageData
     from keras_pscaps.data.load import load_dataset
     from keras_pscaps.data.scenes import Scenes, make_scenes, top2_pairs
@@ -28,13 +29,21 @@ if not is_starting_command_line():
     from keras_pscaps.explain.locating import Detection, locate
     from keras_pscaps.explain.maps import class_maps, first_layer_map, grad_cam, probam
     from keras_pscaps.explain.scoring import score_maps
-    from keras_pscaps.layers import CapsuleLength, FCCapsule, PrimaryCapsReshape, PSCapsule
-    from keras_pscaps.losses import MarginLoss
+    from keras_pscaps.layers import (
+        CapsuleLength,
+        FCCapsule,
+        PrimaryCapsReshape,
+        PSCapsule,
+        WindowCapsule,
+    )
+    from keras_pscaps.losses import MarginLoss, WindowLoss
     from keras_pscaps.metrics import Top2Accuracy, TopKSetAccuracy
+    from keras_pscaps.models.backbones import Backbone, as_backbone
     from keras_pscaps.models.build import build_model
     from keras_pscaps.models.info import model_info, set_threshold
     from keras_pscaps.models.loading import load_model, save_model
     from keras_pscaps.models.pretrained import list_pretrained
+    from keras_pscaps.models.windows import detection_trainer
     from keras_pscaps.optimizers import ConvMuon
     from keras_pscaps.recipes import Recipe, get_recipe
     from keras_pscaps.reporting.sheets import save_comparison_sheet, save_dimension_sheet
@@ -43,12 +52,23 @@ if not is_starting_command_line():
     from keras_pscaps.training.cores import split_over_cores
 
 if TYPE_CHECKING:
+    from keras_pscaps.detection.detections import Detections
+    from keras_pscaps.detection.detector import Detector, detect
+    from keras_pscaps.detection.writers import save_annotations
+    from keras_pscaps.evaluation.detection import evaluate_detector
     from keras_pscaps.prediction import Prediction, explain_files, predict_files
     from keras_pscaps.training.comparison import compare
+    from keras_pscaps.training.detection import detection_batches
     from keras_pscaps.training.run import train
 
 # Loaded on first use, so that all the rest needs only Keras, NumPy and a backend.
 _LAZY = {
+    "Detections": "detection.detections",
+    "Detector": "detection.detector",
+    "detect": "detection.detector",
+    "detection_batches": "training.detection",
+    "evaluate_detector": "evaluation.detection",
+    "save_annotations": "detection.writers",
     "Prediction": "prediction",
     "explain_files": "prediction",
     "predict_files": "prediction",
@@ -64,13 +84,15 @@ def __getattr__(name: str) -> Any:
 
 
 __all__ = [
-    "CapsuleLength", "ConvMuon", "Detection", "FCCapsule", "ImageData", "InputError", "MarginLoss",
-    "PSCapsule", "Prediction", "PrimaryCapsReshape", "ProbAMCallback", "Recipe", "Scenes",
-    "Top2Accuracy", "Top2Evaluation", "TopKSetAccuracy", "TrainConfig", "build_model",
-    "calibrate_threshold", "class_maps", "compare", "evaluate", "evaluate_pair_seeds",
+    "Backbone", "BoxData", "CapsuleLength", "ConvMuon", "Detection", "Detections", "Detector",
+    "FCCapsule", "ImageData", "InputError", "MarginLoss", "PSCapsule", "Prediction",
+    "PrimaryCapsReshape", "ProbAMCallback", "Recipe", "Scenes", "Top2Accuracy", "Top2Evaluation",
+    "TopKSetAccuracy", "TrainConfig", "WindowCapsule", "WindowLoss", "as_backbone", "build_model",
+    "calibrate_threshold", "class_maps", "compare", "detect", "detection_batches",
+    "detection_trainer", "evaluate", "evaluate_detector", "evaluate_pair_seeds",
     "evaluate_robustness", "evaluate_scenes", "explain_files", "export", "first_layer_map",
     "get_recipe", "grad_cam", "list_pretrained", "load_dataset", "load_model", "locate",
-    "make_scenes", "model_info", "predict_files", "probam", "save_comparison_sheet",
-    "save_dimension_sheet", "save_model", "save_robustness_plot", "score_maps", "set_threshold",
-    "split_over_cores", "top2_pairs", "train", "vary_dimensions",
+    "make_scenes", "model_info", "predict_files", "probam", "save_annotations",
+    "save_comparison_sheet", "save_dimension_sheet", "save_model", "save_robustness_plot",
+    "score_maps", "set_threshold", "split_over_cores", "top2_pairs", "train", "vary_dimensions",
 ]  # fmt: skip

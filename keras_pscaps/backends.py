@@ -6,10 +6,13 @@ from typing import Any, TypeAlias
 
 import keras
 
+from keras_pscaps.errors import InputError
+
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]
 
 BACKEND: str = keras.backend.backend()
+_MOST_ROWS_UNROLLED = 16
 
 # Registered names are part of the `.keras` format: never change the package or a class name.
 serializable = keras.saving.register_keras_serializable(package="keras_pscaps")
@@ -17,6 +20,15 @@ serializable = keras.saving.register_keras_serializable(package="keras_pscaps")
 
 class NeedsTensorFlowError(ImportError):
     """The feature cannot work without TensorFlow."""
+
+
+def check_channels_last() -> None:
+    if keras.config.image_data_format() != "channels_last":
+        raise InputError(
+            "Keras is set to channels_first, and these models take images with their channels "
+            'last. Set "image_data_format" to "channels_last" in keras.json, or call '
+            '`keras.config.set_image_data_format("channels_last")` first.'
+        )
 
 
 def import_tensorflow(feature: str) -> Any:
@@ -73,6 +85,15 @@ def with_constant_weights(function: Callable[..., Any], model: keras.Model) -> C
             return function(*inputs)
 
     return frozen
+
+
+def map_rows(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """Stacks `function(row)`. Many rows take turns, so that the graph and its memory stay small."""
+    if rows.shape[0] <= _MOST_ROWS_UNROLLED:
+        return keras.ops.stack([function(rows[index]) for index in range(rows.shape[0])])
+    if BACKEND == "tensorflow":
+        return import_tensorflow("This backend").map_fn(function, rows, parallel_iterations=1)
+    return keras.ops.map(function, rows)
 
 
 def pullback(

@@ -1,7 +1,10 @@
 """The errors that users are meant to read, and the checks that many modules share."""
 
-from collections.abc import Iterable
-from numbers import Integral
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Integral, Real
+
+_MOST_LISTED = 20
 
 
 class InputError(ValueError):
@@ -18,6 +21,19 @@ def check_choice(name: str, value: object, choices: Iterable[str]) -> None:
         raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")
 
 
-def check_count(name: str, value: object, minimum: int = 1) -> None:
+def check_count(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise InputError(f"`{name}` must be an integer of at least {minimum}. Received: {value!r}")
+    if int(value) > maximum:
+        raise InputError(f"`{name}` must be at most {maximum:,}. Received: {value!r}")
+
+
+def check_positive(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"`{name}` must be a number above zero. Received: {value!r}")
+
+
+def listing(items: Sequence[str]) -> str:
+    """The end of a message: the first few items, each on a line of its own."""
+    more = [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
+    return "".join(f"\n  {item}" for item in (*items[:_MOST_LISTED], *more))

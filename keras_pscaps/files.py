@@ -19,18 +19,19 @@ STAGING_PREFIX = ".partial-"
 @contextmanager
 def atomic_path(target: PathLike) -> Iterator[Path]:
     """Yields a path at which to make a file or a folder, and then moves that onto `target`."""
-    target = Path(target).absolute()
+    # A link stays a link: what it leads to is replaced.
+    name, target = Path(target).name, Path(os.path.realpath(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=target.parent))
     try:
-        draft = staging / target.name
+        draft = staging / (name or target.name)
         yield draft
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         elif target.is_dir():
             # A rename cannot replace a folder that has files in it.
-            target.rename(staging / f"old-{target.name}")
+            target.rename(staging / f"old-{draft.name}")
         draft.replace(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
@@ -39,7 +40,7 @@ def atomic_path(target: PathLike) -> Iterator[Path]:
 def unused_path(wanted: Path) -> Path:
     """`wanted` if it is free, or else the first free one of name_2, name_3 and so on."""
     path, copy = wanted, 1
-    while path.exists():
+    while os.path.lexists(path):
         copy += 1
         path = wanted.with_stem(f"{wanted.stem}_{copy}")
     return path
@@ -54,8 +55,17 @@ def write_json(path: PathLike, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+def read_text(path: PathLike) -> str:
+    """A user's text file, in UTF-8, UTF-16 or Windows's Western encoding."""
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "cp1252"])
+    # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
+    return (decoded.unicode_markup or "").replace("\0", "").rstrip("\x1a")
+
+
 def read_json(path: PathLike) -> Any:
-    return json.loads(Path(path).read_text(encoding="utf-8-sig"))
+    return json.loads(Path(path).read_bytes())
 
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:

@@ -12,6 +12,7 @@ from keras_pscaps.data.pixels import as_image_batch
 from keras_pscaps.data.split import Images, chunk_rows
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.info import has_fixed_size, require_any_size
+from keras_pscaps.models.parts import check_model
 
 
 class Runner:
@@ -28,6 +29,7 @@ class Runner:
         function: Callable[[Tensor], Any] | None = None,
         live: bool = False,
     ) -> None:
+        check_model(model)
         self.model, self.live = model, live
         function = function or (lambda images: model(images, training=False))
         if BACKEND == "tensorflow" and not live:
@@ -45,7 +47,8 @@ class Runner:
             )
         if has_fixed_size(self.model) and images.shape[1:] != expected:
             require_any_size(self.model, f"An image of {images.shape[1]}×{images.shape[2]}")
-        results = [self._run(images[rows]) for rows in chunk_rows(images.shape)]
+        classes = self.model.outputs[0].shape[-1]
+        results = [self._run(images[rows]) for rows in chunk_rows(images.shape, classes)]
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *results)
 
     def _run(self, batch: np.ndarray) -> Any:
@@ -60,4 +63,5 @@ class Runner:
 
 def model_images(model: keras.Model, images: Any) -> np.ndarray:
     """Checks a user's images against the model, and returns them as an array (B, H, W, C)."""
+    check_model(model)
     return as_image_batch(images, model.inputs[0].shape[-1])

@@ -16,8 +16,9 @@ _ADAM_RMS = 0.2
 
 
 def _takes_muon(variable: Tensor) -> bool:
+    """Not the first kernel, a depthwise one, or one with a few outputs such as a box's."""
     shape = tuple(variable.shape)
-    return len(shape) == 4 and shape[:2] == (3, 3) and shape[2] > 4
+    return len(shape) == 4 and shape[:2] == (3, 3) and min(shape[2:]) > 4
 
 
 @serializable

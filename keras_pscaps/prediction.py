@@ -1,7 +1,6 @@
 """Naming, locating and explaining the objects in image files."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.decode import UnreadableImageError, cover, open_image, rescale
-from keras_pscaps.data.readers.image_files import list_images, report_unreadable
+from keras_pscaps.data.readers.image_files import find_files, report_unreadable
 from keras_pscaps.errors import InputError
 from keras_pscaps.explain.locating import Detection, detect, names_and_threshold
 from keras_pscaps.explain.maps import map_runner
@@ -58,7 +57,8 @@ def predict_files(
         paths: Files and folders.
         threshold: The score from which a class is present. Defaults to the model's own.
         scale: A factor on each image's size. By default the shorter side is scaled to the
-            training size. The aspect ratio is always kept.
+            training size, and a detector scales as it was trained to. The
+            aspect ratio is always kept.
         locate: Give each class a point and a box, in the upright file's own pixels.
         skip_corrupt: Leave out unreadable files, with a warning, instead of stopping.
     """
@@ -117,18 +117,6 @@ def explain_files(
     return written
 
 
-def _find_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    files: list[str] = []
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if not os.path.exists(path):
-            raise InputError(f"There is no file or folder {os.fspath(path)}.")
-        found = list(list_images(path)) if os.path.isdir(path) else [os.fspath(path)]
-        if not found:
-            raise InputError(f"The folder {os.fspath(path)} holds no image.")
-        files += found
-    return files
-
-
 def _read(
     model: keras.Model, paths: PathLike | Iterable[PathLike], scale: float | None, skip: bool
 ) -> Iterator[_Photo]:
@@ -136,8 +124,9 @@ def _read(
         raise InputError(
             f"`scale` must be above zero, and a model of fixed size takes none. Received: {scale}"
         )
-    shape, problems = model_info(model)["input_shape"], []
-    for file in _find_files(paths):
+    info, problems = model_info(model), []
+    shape, plan = info["input_shape"], info.get("plan")
+    for file in find_files(paths):
         try:
             image = open_image(file)
         except UnreadableImageError as error:
@@ -145,6 +134,8 @@ def _read(
             report_unreadable([] if skip else problems, skip)
             continue
         factor = scale or min(shape[:2]) / min(image.size)
+        if plan and not scale:
+            factor = plan["scale"] * min(1, plan["photo_side"] / math.sqrt(math.prod(image.size)))
         size = max(1, round(image.height * factor)), max(1, round(image.width * factor))
         if math.prod(size) > MAX_SCALED_PIXELS:
             raise InputError(

@@ -46,3 +46,6 @@ PRESETS["mnist_sample"] = replace(PRESETS["mnist"], tfds_name="")
 def get_preset(name: str) -> Preset:
     check_choice("data set", name, PRESETS)
     return PRESETS[name]
+
+
+TASKS = ("classify", "detect")

@@ -29,6 +29,9 @@ class Recipe:
         head_scales: By head, a factor on the starting values of its first kernel and, under
             `"muon"`, on that kernel's steps. A key such as `"ps:uniform"` wins over `"ps"`.
         head_rates: By head likewise, a factor on both learning rates, for the whole network.
+        pretrained_rate: A factor on the steps of a backbone's kernels that came trained.
+        window_gain: A constant factor on the `ps_window` head's primary capsules.
+        boxes_from_capsules: That head reads each box from its capsule, and not from the features.
     """
 
     name: str
@@ -46,6 +49,9 @@ class Recipe:
     cutout: float = 0.0
     head_scales: dict[str, float] = field(default_factory=dict, hash=False)
     head_rates: dict[str, float] = field(default_factory=dict, hash=False)
+    pretrained_rate: float = 0.25
+    window_gain: float = 0.5
+    boxes_from_capsules: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.canvas <= 8 or not 0 <= self.cutout < 1:
@@ -70,6 +76,9 @@ class Recipe:
 def _factor(factors: dict[str, float], head: str, routing: str | None) -> float:
     return factors.get(f"{head}:{routing}", factors.get(head, 1.0))
 
+
+# These change what given weights compute, so a fine-tuned model keeps its source's.
+ARCHITECTURE_FIELDS = ("ps_gain", "fc_gain", "flat_contrast", "window_gain", "boxes_from_capsules")
 
 RECIPES = {
     "paper": Recipe("paper"),

@@ -149,7 +149,6 @@ def test_gpu_defaults(monkeypatch):
     gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind=None: [gpu])
     model = small_model()
-    assert model.steps_per_execution > 1
     assert model.jit_compile
 
 

@@ -61,7 +61,7 @@ def history(folder):
 
 def test_run_folder(finished):
     header, metrics = (json.loads(p.read_text()) for p in (finished.config, finished.metrics))
-    assert (header["format"], header["config"]["seed"]) == (1, 3)
+    assert (header["format"], header["config"]["seed"]) == (2, 3)
     assert {"keras", "keras_pscaps", "python"} <= header["versions"].keys()
     assert metrics["sa"] == 1
     assert {"epoch", "loss", "val_sa", "val_ta", "val_tca"} <= history(finished)[0].keys()
@@ -138,7 +138,7 @@ def test_resume_refuses_other_data_and_later_formats(finished, folders):
     folder.metrics.unlink()
     with pytest.raises(kp.InputError, match="not what this run started with"):
         kp.train(replace(folder.read_config(), data=folders), "run", resume=True)
-    folder.config.write_text('{"format": 2}')
+    folder.config.write_text('{"format": 3}')
     with pytest.raises(kp.InputError, match="Upgrade"):
         kp.train(None, "run", resume=True)
 

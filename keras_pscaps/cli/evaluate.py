@@ -1,10 +1,16 @@
-"""Score a model on single images, pairs and scenes; measure its maps and its robustness."""
+"""Score a detector on photos, or a classifier on single images, pairs and scenes."""
 
 import argparse
 from typing import Any
 
 from keras_pscaps.cli import options
-from keras_pscaps.cli.printing import percent, print_accuracies, print_json, print_table
+from keras_pscaps.cli.printing import (
+    percent,
+    print_accuracies,
+    print_detection_scores,
+    print_json,
+    print_table,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,14 +19,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
     add(
         "--split",
-        default="test",
         choices=("test", "validation", "train", "all"),
-        help="which images to score; all, for data without splits that training never saw (test)",
+        help="which images to score; all, for data without splits that training never saw "
+        "(test, or for a detector validation if there is no test split)",
     )
     add("--objects", type=int, nargs="+", metavar="K", help="score scenes of this many objects")
     options.add_layout(parser)
     add("--canvas", type=options.size, help="the scatter canvas (four images a side)")
     options.add_threshold(parser)
+    options.add_sizes(parser)
     add("--limit", type=int, help="at most this many scenes, or images for --robustness")
     add("--pair-seeds", type=int, metavar="N", help="TA and TCA over N pairings, with an interval")
     add("--maps", action="store_true", help="score the class maps on pairs")
@@ -38,16 +45,25 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.explain.scoring import score_maps
     from keras_pscaps.files import unused_path
-    from keras_pscaps.models.info import has_fixed_size
+    from keras_pscaps.models.info import has_fixed_size, model_info
     from keras_pscaps.models.loading import load_model
+    from keras_pscaps.owned import check_picture_free
 
     if args.limit is not None:
         check_count("--limit", args.limit)
     if args.plot and not args.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError(f"--plot must end in .png, .svg or .pdf. Received: {args.plot}")
+    if args.plot:
+        check_picture_free(Path(args.plot))
     model = load_model(args.model)
     split_options = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
     data = options.load_data_for(model, args, **split_options.get(args.split, {}))
+    if "plan" in model_info(model):
+        _score_detector(model, data, args)
+        return
+    if args.sizes:
+        raise InputError("--sizes is for a detector, and this is a classifier. Leave it out.")
+    args.split = args.split or "test"
     singles = evaluation.singles_for(model, data, "test" if args.split == "all" else args.split)
     objects = args.objects or ([1, 2] if args.layout != "row" else [])
     results: dict[str, Any] = {}
@@ -81,6 +97,21 @@ def run(args: argparse.Namespace) -> None:
         note = f"; scenes, maps and robustness use at most {args.limit}" if sampled else ""
         print(f"{len(singles)} images ({args.split}){note}")
         _print_tables(results)
+
+
+def _score_detector(model: Any, data: Any, args: argparse.Namespace) -> None:
+    from keras_pscaps.errors import InputError
+    from keras_pscaps.evaluation.detection import evaluate_detector
+
+    for name in ("objects", "canvas", "limit", "pair_seeds", "maps", "robustness", "plot"):
+        if getattr(args, name):
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"{flag} is for a classifier, and this is a detector. Leave it out.")
+    split = data.scored_split if args.split in (None, "all") else args.split
+    figures = evaluate_detector(
+        model, data, split=split, threshold=args.threshold, **options.given_sizes(args)
+    )
+    (print_json if args.json else print_detection_scores)({"split": split, **figures})
 
 
 def _print_tables(results: dict[str, Any]) -> None:

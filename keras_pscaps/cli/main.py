@@ -8,11 +8,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras_pscaps
-from keras_pscaps.cli import calibrate, compare, demo, evaluate, explain, export, predict, train
+from keras_pscaps.cli import (
+    calibrate,
+    compare,
+    demo,
+    detect,
+    evaluate,
+    explain,
+    export,
+    predict,
+    train,
+)
 from keras_pscaps.cli.startup import load_framework
 from keras_pscaps.errors import InputError, TrainingError
 
-_COMMANDS = (demo, train, evaluate, calibrate, predict, explain, export, compare)
+_COMMANDS = (demo, train, detect, evaluate, calibrate, predict, explain, export, compare)
 _VERBOSE = "show TensorFlow's own messages, and tracebacks"
 
 

@@ -14,6 +14,24 @@ def print_accuracies(metrics: dict[str, Any]) -> None:
     print("  ".join(f"{key.upper()} {percent(metrics.get(key))}" for key in ("sa", "ta", "tca")))
 
 
+def print_detection_scores(metrics: dict[str, Any]) -> None:
+    if "classes" not in metrics:
+        print("There are no held-out photos with true boxes, so there are no scores.")
+        return
+    print(
+        f"{metrics['photos']} photos ({metrics['split']}), threshold {metrics['threshold']:.2f}, "
+        f"F1 {percent(metrics['f1'])}"
+    )
+    means = {"ap50": metrics["map50"], "ap": metrics["map"], "point_ap": metrics["point_map"]}
+    shares = ("ap50", "ap", "point_ap", "precision", "recall")
+    header = "Class", "Objects", "mAP50", "mAP50-95", "Point mAP", "Precision", "Recall"
+    rows = [
+        (name, row["objects"], *(percent(row[key]) for key in shares), f"{row['count_error']:.2f}")
+        for name, row in (("(all)", metrics | means), *metrics["classes"].items())
+    ]
+    print_table([(*header, "Count error"), *rows])
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 

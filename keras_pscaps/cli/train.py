@@ -5,8 +5,9 @@ import shlex
 from dataclasses import replace
 
 from keras_pscaps.cli import options
-from keras_pscaps.cli.printing import print_accuracies
+from keras_pscaps.cli.printing import print_accuracies, print_detection_scores
 from keras_pscaps.errors import InputError
+from keras_pscaps.presets import TASKS
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.run_folder import RunFolder
 
@@ -14,9 +15,14 @@ from keras_pscaps.training.run_folder import RunFolder
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", default="run", help="the run folder (run)")
-    add("--head", help="ps, fc, cnn, gap, gmp or sabour (ps)")
-    add("--routing", help="kmeans, dynamic or uniform (kmeans)")
+    add("--task", choices=TASKS, help="name whole images, or find every object (classify)")
+    add("--head", help="ps, fc, cnn, gap, gmp, sabour (ps); detect: ps_window or conv_window")
+    add("--routing", help="kmeans, dynamic or uniform (kmeans; detect: uniform)")
     options.add_training(parser)
+    add(
+        "--turn", action=argparse.BooleanOptionalAction, help="detect: turn objects at random (yes)"
+    )
+    add("--steps", type=int, help="detect: steps in an epoch (worked out from the data)")
     add("--seed", type=int, help="fixes the weights, order and augmentation (0)")
     add("--from", dest="from_model", metavar="MODEL", help="fine-tune this model")
     add("--resume", nargs="?", const=True, metavar="RUN", help="go on with RUN, or with --out")
@@ -42,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("Give --data, such as a folder of images or mnist_sample.")
     metrics = train(config, folder.path, resume=bool(args.resume), overwrite=args.overwrite)
     if metrics:
-        print_accuracies(metrics)
+        (print_detection_scores if config.task == "detect" else print_accuracies)(metrics)
         print(f"Model: {folder.model}\nReport: {folder.report}")
 
 

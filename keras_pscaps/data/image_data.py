@@ -1,5 +1,6 @@
 """`ImageData`: a loaded data set."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,13 +17,27 @@ SPLITS = ("train", "validation", "test")
 _IMAGES_FOR_STATISTICS = 2000
 
 
+def check_split(name: str, present: Collection[str]) -> None:
+    check_choice("split", name, SPLITS)
+    if name not in present:
+        remedy = "Pass `validation_split`" if name == "validation" else "Add such a folder"
+        raise InputError(
+            f"This data set has no {name} split. {remedy}, or use: {', '.join(present)}."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ImageData:
-    """Class names and splits. `name` is set for the data sets in `presets`."""
+    """Class names and splits.
+
+    `name` is set for the data sets in `presets`. `held_out` names the splits that the source
+    lacked, and that were drawn from its training images.
+    """
 
     class_names: list[str]
     splits: dict[str, Split]
     name: str | None = None
+    held_out: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(split)}" for name, split in self.splits.items())
@@ -52,12 +67,7 @@ class ImageData:
         return to_dataset(self.split("test"))
 
     def split(self, name: str) -> Split:
-        check_choice("split", name, SPLITS)
-        if name not in self.splits:
-            remedy = "Pass `validation_split`" if name == "validation" else "Add such a folder"
-            raise InputError(
-                f"This data set has no {name} split. {remedy}, or use: {', '.join(self.splits)}."
-            )
+        check_split(name, self.splits)
         return self.splits[name]
 
     def arrays(self, split: str = "train") -> tuple[np.ndarray, np.ndarray]:
@@ -131,5 +141,5 @@ class ImageData:
                 f"The model does not know the classes {unknown[:10]}. It knows "
                 f"{class_names[:20]}. Use data with those classes, or fine-tune with `--from`."
             )
-        splits = {name: Split(s.images, order[s.labels]) for name, s in self.splits.items()}
+        splits = {name: replace(s, labels=order[s.labels]) for name, s in self.splits.items()}
         return replace(self, class_names=list(class_names), splits=splits)

@@ -3,15 +3,17 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from keras_pscaps.data.box_data import BoxData
 from keras_pscaps.data.image_data import SPLITS, ImageData
 from keras_pscaps.data.readers import cifar, idx, npz, stl10, svhn
 from keras_pscaps.data.readers.common import ReadOptions, conform
-from keras_pscaps.errors import InputError, check_count
+from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.files import PathLike
-from keras_pscaps.presets import PRESETS
+from keras_pscaps.presets import PRESETS, TASKS
 
 _SAMPLE = Path(__file__).parents[1] / "assets" / "mnist_sample.npz"
 DEBIAN_FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -36,22 +38,29 @@ def load_dataset(
     channels: int | None = None,
     skip_corrupt: bool = False,
     seed: int = 0,
-) -> ImageData:
-    """Loads labelled images.
+    task: str | None = None,
+) -> Any:
+    """Loads images with one label each, as `ImageData`, or photos with boxes, as `BoxData`.
 
     Args:
         source: A named data set, any TFDS image classification set, or a path: image folders, a
-            CSV of file and label, an `.npz`, or a publisher's own files.
+            CSV of file and label, an `.npz`, a publisher's own files, or photos with COCO, Pascal
+            VOC or YOLO annotations.
         data_dir: For a name, where its publisher's files are, or where TFDS keeps its data.
         validation_split: The share of the training images to hold out, where the source has no
             validation split.
         test_split: The same for testing, where the source has no test split. At 1, every image
-            of a source without splits is for testing.
+            of a source without splits is for testing. Photos with boxes give none up for testing
+            if they have a validation split.
         image_size: A side or (height, width). Images are scaled to cover it and centre-cropped.
         channels: 1 or 3. Defaults to 1 if every image is grey.
         skip_corrupt: Leave out unreadable image files, with a warning, instead of stopping.
         seed: Fixes the held-out images.
+        task: For class folders that hold annotations too, `"detect"` takes the boxes. With
+            `"classify"`, photos that have only boxes are refused.
     """
+    if task is not None:
+        check_choice("task", task, TASKS)
     if not 0 <= validation_split < 1 or not 0 <= test_split <= 1:
         raise InputError(
             "`validation_split` and `test_split` are shares between 0 and 1, such as 0.1. "
@@ -61,6 +70,8 @@ def load_dataset(
     options = ReadOptions.checked(image_size, channels, skip_corrupt)
     if is_name(source):
         data = _read_name(str(source), Path(data_dir).expanduser() if data_dir else None, options)
+    elif boxed := _read_boxes(Path(source).expanduser(), options, task):
+        return boxed.with_splits(validation_split, test_split, seed)
     else:
         data = _read_path(Path(source).expanduser(), options)
     splits = {name: conform(split, options) for name, split in data.splits.items()}
@@ -70,6 +81,7 @@ def load_dataset(
     for name, share in (("test", test_split), ("validation", validation_split)):
         if share and name not in splits and "train" in splits:
             splits["train"], splits[name] = splits["train"].hold_out(share, seed)
+            data = replace(data, held_out=(*data.held_out, name))
     return replace(data, splits={name: splits[name] for name in SPLITS if splits.get(name)})
 
 
@@ -99,6 +111,25 @@ def _read_name(name: str, data_dir: Path | None, options: ReadOptions) -> ImageD
             return _as_preset(reader.read(place), name)
     by_hand = f"the publisher's {reader.FILES}"
     return _as_preset(tfds.read(PRESETS[name].tfds_name, data_dir, options, by_hand), name)
+
+
+def _read_boxes(path: Path, options: ReadOptions, task: str | None) -> BoxData | None:
+    if not path.exists() or path.suffix.lower() == ".npz":
+        return None
+    from keras_pscaps.data.readers import boxed
+
+    data = boxed.read(path, options.skip_corrupt, unless_class_folders=task != "detect")
+    if data and task == "classify":
+        raise InputError(
+            f"{path} holds photos with boxes, which are for a detector. Train one on them with "
+            "`keras-pscaps train --task detect`, or give a folder with one folder a class."
+        )
+    if data and (options.size or options.channels):
+        raise InputError(
+            f"{path} holds photos with boxes, which keep their own sizes and colours. Leave out "
+            "`image_size` and `channels`."
+        )
+    return data
 
 
 def _read_path(path: Path, options: ReadOptions) -> ImageData:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,36 +21,26 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
-@dataclass(frozen=True)
-class Batches:
-    """Each batch is a pure function of the seed and its place, so a resumed run repeats it.
+class BatchSource:
+    """Each batch is a pure function of a seed and its place, so a resumed run repeats it."""
 
-    The last batch is filled up to a multiple of `multiple` with repeats of its own images.
-    """
-
-    split: Split
     batch_size: int
-    augmentation: Augmentation | None
-    shuffle: bool
-    seed: int
-    multiple: int = 1
 
-    def __len__(self) -> int:
-        return math.ceil(len(self.split) / self.batch_size)
+    @property
+    def examples(self) -> int:
+        """How many there are in an epoch."""
+        raise NotImplementedError
 
     def batch(self, epoch: int, step: int, shard: int = 0, shards: int = 1) -> Batch:
         """One batch, or one replica's share of it, which may be empty."""
-        start, count = step * self.batch_size, len(self.split)
-        rows = np.arange(start + shard, min(start + self.batch_size, count), shards)
-        if step == len(self) - 1:
-            rows = np.resize(rows, math.ceil(len(rows) / self.multiple) * self.multiple)
-        if self.shuffle:
-            rows = _order(count, self.seed, epoch)[rows]
-        images = self.split.images[rows]
-        if self.augmentation:
-            rng = np.random.default_rng([self.seed, epoch, step + 1, shard])
-            images = self.augmentation(images, rng)
-        return images, self.split.labels[rows]
+        raise NotImplementedError
+
+    def filled_to(self, multiple: int) -> "BatchSource":
+        """With a short last batch filled up to a multiple of this."""
+        return self
+
+    def __len__(self) -> int:
+        return math.ceil(self.examples / self.batch_size)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         return (self.batch(epoch, step) for step in range(len(self)))
@@ -64,6 +54,41 @@ class Batches:
             return _indexed(self.batch, len(self), epoch)
 
         return _sized(tf.data.Dataset.range(1).flat_map(_as_is(one_pass)), len(self)).prefetch(4)
+
+
+@dataclass(frozen=True)
+class Batches(BatchSource):
+    """Single images and their labels.
+
+    The last batch is filled up to a multiple of `multiple` with repeats of its own images.
+    """
+
+    split: Split
+    batch_size: int
+    augmentation: Augmentation | None
+    shuffle: bool
+    seed: int
+    multiple: int = 1
+
+    @property
+    def examples(self) -> int:
+        return len(self.split)
+
+    def filled_to(self, multiple: int) -> "Batches":
+        return replace(self, multiple=multiple if self.multiple == 1 else self.multiple)
+
+    def batch(self, epoch: int, step: int, shard: int = 0, shards: int = 1) -> Batch:
+        start, count = step * self.batch_size, len(self.split)
+        rows = np.arange(start + shard, min(start + self.batch_size, count), shards)
+        if step == len(self) - 1:
+            rows = np.resize(rows, math.ceil(len(rows) / self.multiple) * self.multiple)
+        if self.shuffle:
+            rows = _order(count, self.seed, epoch)[rows]
+        images = self.split.images[rows]
+        if self.augmentation:
+            rng = np.random.default_rng([self.seed, epoch, step + 1, shard])
+            images = self.augmentation(images, rng)
+        return images, self.split.labels[rows]
 
 
 def to_dataset(split: Split) -> Any:

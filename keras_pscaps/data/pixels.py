@@ -7,6 +7,8 @@ import numpy as np
 
 from keras_pscaps.errors import InputError
 
+BIT_DEPTHS = (8, 10, 12, 14, 16)
+
 
 def to_array(value: Any) -> np.ndarray:
     """An array from an array, a list or any backend's tensor."""
@@ -17,10 +19,19 @@ def looks_unit_scaled(images: np.ndarray) -> bool:
     return images.dtype.kind == "f" and images.size > 0 and 0 < images.max() <= 1
 
 
+def warn_if_unit_scaled(images: np.ndarray) -> None:
+    if looks_unit_scaled(images):
+        warnings.warn(
+            "These float images lie in 0 to 1, but the models take raw pixels, 0 to 255. "
+            "Multiply them by 255.",
+            stacklevel=4,
+        )
+
+
 def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
     """Returns (B, H, W, C), and warns of pixels that seem to run from 0 to 1.
 
-    (B, H, W) counts as grey. Pixel values are left as they are.
+    (B, H, W) counts as grey. Pixel values are left as they are, unless they have 16 bits.
     """
     array = to_array(images)
     received = array.shape
@@ -36,12 +47,9 @@ def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
             f"The model takes images with {channels} channel(s), last. Convert the images, or "
             f"build a model with that `input_shape`. Received: shape {received}"
         )
-    if looks_unit_scaled(array):
-        warnings.warn(
-            "These float images lie in 0 to 1, but the models take raw pixels, 0 to 255. "
-            "Multiply them by 255.",
-            stacklevel=3,
-        )
+    warn_if_unit_scaled(array)
+    if array.dtype == np.uint16:
+        return to_uint8(array, "The images")
     return array
 
 
@@ -61,10 +69,26 @@ def to_uint8(images: np.ndarray, origin: str) -> np.ndarray:
         )
         images = images * 255.0
     elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
-        images = images / 257
+        images = images * np.float32(255 / _white_level(images))
+        return np.rint(images).astype(np.uint8)
     if images.size and not (images.min() >= 0 and images.max() <= 255):
         raise InputError(
             f"{origin} must hold raw pixels, 0 to 255, not normalised ones. "
             f"Received: values from {images.min()} to {images.max()}"
         )
     return np.rint(images).astype(np.uint8)
+
+
+def _white_level(images: np.ndarray) -> int:
+    """Cameras put 10, 12 or 14 bits into 16 without saying so; only the values can tell."""
+    bits = next(bits for bits in BIT_DEPTHS if images.max(initial=0) < 2**bits)
+    # A dark picture that was widened from 8 bits does use the whole range.
+    if bits == 16 or not (images % 257).any() or not (images % 256).any():
+        return 2**16 - 1
+    if bits > 8:
+        warnings.warn(
+            f"Some 16-bit pixels use only {bits} bits, so {2**bits - 1} is taken as white. If "
+            "those pictures are meant to be dark, convert them to 8 bits first.",
+            stacklevel=2,
+        )
+    return 2**bits - 1

@@ -1,7 +1,8 @@
 """Labelled images with random access: the form in which everything here reads data."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -35,10 +36,30 @@ class _Selection:
         return self.images[self.rows[rows]]
 
 
-def chunk_rows(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """Row numbers in runs of a bounded number of pixels, so that wide scenes fit in memory too."""
+@dataclass(frozen=True)
+class _Joined:
+    parts: list[Images]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return sum(part.shape[0] for part in self.parts), *self.parts[0].shape[1:]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        images, start = np.empty((len(rows), *self.shape[1:]), np.uint8), 0
+        for part in self.parts:
+            own = (start <= rows) & (rows < start + part.shape[0])
+            images[own] = part[rows[own] - start]
+            start += part.shape[0]
+        return images
+
+
+def chunk_rows(shape: tuple[int, ...], classes: int = 1) -> Iterator[np.ndarray]:
+    """Row numbers in runs of a bounded number of pixels, so that wide scenes fit in memory too.
+
+    Couplings and class maps grow with the number of `classes`, so many of those shorten the runs.
+    """
     count, height, width = shape[:3]
-    size = max(1, _PIXELS_PER_CHUNK // max(1, height * width))
+    size = max(1, _PIXELS_PER_CHUNK // max(1, height * width * math.ceil(classes / 100)))
     for start in range(0, count, size):
         yield np.arange(start, min(start + size, count))
 
@@ -49,6 +70,16 @@ class Split:
 
     images: Images
     labels: np.ndarray
+    files: np.ndarray | None = field(default=None, kw_only=True)
+
+    @staticmethod
+    def joined(parts: list["Split"]) -> "Split":
+        files = [part.files for part in parts if part.files is not None]
+        return Split(
+            _Joined([part.images for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            files=np.concatenate(files) if len(files) == len(parts) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,7 +90,8 @@ class Split:
         return height, width, channels
 
     def select(self, rows: np.ndarray) -> "Split":
-        return Split(_Selection(self.images, rows), self.labels[rows])
+        files = None if self.files is None else self.files[rows]
+        return Split(_Selection(self.images, rows), self.labels[rows], files=files)
 
     def sample(self, count: int | None, seed: int = 0) -> "Split":
         """At most `count` examples, drawn from the whole split. None keeps them all."""
@@ -76,12 +108,18 @@ class Split:
 
     def hold_out(self, share: float, seed: int) -> tuple["Split", "Split"]:
         """A stratified split into (kept, held out). Both get every class that has two images."""
-        rng = np.random.default_rng(seed)
-        held = np.zeros(len(self), bool)
-        for label in np.unique(self.labels):
-            rows = rng.permutation(np.flatnonzero(self.labels == label))
-            held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+        held = held_out_rows(self.labels, share, seed)
         return self.select(np.flatnonzero(~held)), self.select(np.flatnonzero(held))
+
+
+def held_out_rows(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Marks that share of each label's rows: at least one, but never all of them."""
+    rng = np.random.default_rng(seed)
+    held = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+    return held
 
 
 def as_split(source: Any) -> Split:

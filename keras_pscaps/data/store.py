@@ -1,5 +1,6 @@
 """Holding decoded images: in memory while they are few, and in a temporary file beyond that."""
 
+import io
 import os
 import tempfile
 import threading
@@ -34,6 +35,31 @@ class DiskImages:
                 self._file.seek(row * image.nbytes)
                 image.flat = np.frombuffer(self._file.read(image.nbytes), np.uint8)
         return images
+
+
+class PhotoStore:
+    """uint8 RGB photos of any sizes, of which any band of rows can be read."""
+
+    def __init__(self, photos: Iterable[np.ndarray]) -> None:
+        self.shapes: list[tuple[int, ...]] = []
+        self._starts = [0]
+        self._lock = threading.Lock()
+        pending, file = bytearray(), None
+        for photo in photos:
+            self.shapes.append(photo.shape)
+            self._starts.append(self._starts[-1] + photo.nbytes)
+            pending += photo.tobytes()
+            if len(pending) > MEMORY_LIMIT_BYTES:
+                file = _spill(pending, file)
+        self._file = io.BytesIO(pending) if file is None else _spill(pending, file)
+        weakref.finalize(self, self._file.close)
+
+    def rows(self, index: int, top: int, bottom: int) -> np.ndarray:
+        _, width, channels = self.shapes[index]
+        with self._lock:
+            self._file.seek(self._starts[index] + top * width * channels)
+            content = self._file.read((bottom - top) * width * channels)
+        return np.frombuffer(content, np.uint8).reshape(-1, width, channels)
 
 
 def cache_folder() -> Path:

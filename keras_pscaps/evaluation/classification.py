@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pscaps.data.box_data import BoxData
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.scenes import Scenes, make_scenes
 from keras_pscaps.data.split import Split, as_split, class_numbers
@@ -50,18 +51,22 @@ def single_accuracy(scores: np.ndarray, labels: np.ndarray) -> float:
 
 
 def evaluate(
-    model: keras.Model, data: Any, labels: Any = None, *, split: str = "test", seed: int = 0
-) -> dict[str, float]:
-    """Returns the paper's `sa`, `ta` and `tca`, as fractions.
+    model: keras.Model, data: Any, labels: Any = None, *, split: str | None = None, seed: int = 0
+) -> dict[str, Any]:
+    """Returns the paper's `sa`, `ta` and `tca`, or for `BoxData` what `evaluate_detector` does.
 
     Args:
         model: A model that takes any image size.
         data: `ImageData`, a `tf.data.Dataset` of single images, `(images, labels)`, or images.
         labels: The labels, if `data` is the images alone.
-        split: Which split of an `ImageData`.
+        split: Which split of a loaded data set. Defaults to the test split.
         seed: Fixes the pairs.
     """
-    singles = singles_for(model, data if labels is None else (data, labels), split)
+    if isinstance(data, BoxData):
+        from keras_pscaps.evaluation.detection import evaluate_detector
+
+        return evaluate_detector(model, data, split=split)
+    singles = singles_for(model, data if labels is None else (data, labels), split or "test")
     pairs, scorer = scenes_for(model, singles, seed=seed), Runner(model)
     return {
         "sa": single_accuracy(scorer(singles.images), singles.labels),
@@ -141,9 +146,14 @@ def calibrate_threshold(
     """The threshold with the best mean exact-set accuracy on scenes of 1 to `max_objects`.
 
     `data` must be held-out training images; of an `ImageData`, the validation split is used.
-    Store the result with `set_threshold`.
+    On `BoxData` it is a detector's threshold with the best F1. Store the result with
+    `set_threshold`.
     """
     check_count("max_objects", max_objects)
+    if isinstance(data, BoxData):
+        from keras_pscaps.evaluation.detection import calibrate_detector
+
+        return calibrate_detector(model, data)
     singles, scorer = singles_for(model, data, "validation"), Runner(model)
     most = 1 if has_fixed_size(model) else min(max_objects, len(np.unique(singles.labels)))
     if not most:

@@ -7,10 +7,11 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_pscaps.backends import Tensor
 from keras_pscaps.errors import InputError
 from keras_pscaps.inference import Runner, model_images
 from keras_pscaps.layers import Reconstruction
-from keras_pscaps.models.info import find_layers
+from keras_pscaps.models.parts import check_model, find_layers, record_calls
 
 OFFSETS = (-0.25, -0.2, -0.15, -0.1, -0.05, 0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 
@@ -22,11 +23,15 @@ def vary_dimensions(
 
     Returns (dimensions, offsets, H, W, C), in 0 to 255.
     """
+    check_model(model)
     decoders = find_layers(model, Reconstruction)
     if not decoders:
         raise InputError("This model has no decoder. Train one with `decoder=True` (--decoder).")
-    encoder = keras.Model(model.inputs[0], decoders[0].output)
-    capsules = Runner(encoder)(model_images(model, np.atleast_3d(image)[None]))[0]
+
+    def encode(images: Tensor) -> Tensor:
+        return next(c.outputs for c in record_calls(model, images) if c.layer is decoders[0])
+
+    capsules = Runner(model, encode)(model_images(model, np.atleast_3d(image)[None]))[0]
     size = capsules.shape[1]
     moves = np.eye(size)[:, None, :] * np.asarray(offsets)[None, :, None]
     varied = (capsules + moves.reshape(-1, 1, size)).astype("float32")

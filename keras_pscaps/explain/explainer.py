@@ -1,15 +1,17 @@
 """The maps at feature-map size, in `keras.ops`, so that Python and the SavedModel share them."""
 
+from collections.abc import Callable
+
 import keras
-from keras import ops
+from keras import activations, layers, ops
 
 from keras_pscaps import routing
-from keras_pscaps.backends import Tensor, pullback
+from keras_pscaps.backends import Tensor, map_rows, pullback
 from keras_pscaps.errors import InputError
-from keras_pscaps.layers import Capsule, PrimaryCapsReshape
-from keras_pscaps.models.backbones.paper import FEATURES
-from keras_pscaps.models.heads import SCORES
-from keras_pscaps.models.info import find_layers
+from keras_pscaps.layers import BestWindow, Capsule, PrimaryCapsReshape
+from keras_pscaps.models.backbones.base import FEATURES
+from keras_pscaps.models.parts import Call, check_model, find_layers, record_calls, replay
+from keras_pscaps.windows import BOX_NUMBERS
 
 # A map whose range is under this share of its size is flat, up to rounding.
 _FLAT = 1e-5
@@ -20,85 +22,99 @@ def has_couplings(model: keras.Model) -> bool:
     return len(find_layers(model, Capsule)) == len(find_layers(model, PrimaryCapsReshape)) == 1
 
 
+def has_windows(model: keras.Model) -> bool:
+    return bool(find_layers(model, BestWindow))
+
+
 class Explainer:
     """Maps images to `scores`, a `heatmap` (B, h, w) and `class_maps` (B, h, w, classes).
 
-    They come from the couplings, as ProbAM and each position's share of each class, or from
-    Grad-CAM, where the heatmap is the top class's map.
+    They come from the couplings, as ProbAM and each position's share of each class; from a window
+    head's own scores; or from Grad-CAM, where the heatmap is the top class's map.
     """
 
     def __init__(self, model: keras.Model, grad_cam: bool = False) -> None:
+        check_model(model)
+        self._model = model
         self.uses_couplings = has_couplings(model) and not grad_cam
-        images = model.inputs[0]
-        if self.uses_couplings:
-            self._capsules = find_layers(model, Capsule)[0]
-            features = find_layers(model, PrimaryCapsReshape)[0].input
-            self._trunk = keras.Model(images, [features, self._capsules.input])
-            return
-        features = _last_feature_map(model)
-        last = model.layers[-1]
-        # A saturated sigmoid has no gradient, so Grad-CAM starts from the logits.
-        sigmoid = last.name == SCORES and isinstance(last, keras.layers.Activation)
-        self._activation = ops.sigmoid if sigmoid else lambda scores: scores
-        self._trunk = keras.Model(images, features)
-        self._head_needs_images = any(
-            tensor is images
-            for layer in model.layers[2:]
-            for tensor in keras.tree.flatten(layer.input)
-        )
-        self._head = keras.Model(
-            [features, images] if self._head_needs_images else features,
-            last.input if sigmoid else model.outputs[0],
-        )
+        self._uses_windows = has_windows(model) and not grad_cam
 
     def __call__(self, images: Tensor) -> dict[str, Tensor]:
-        return self._from_couplings(images) if self.uses_couplings else self._grad_cam(images)
+        calls = record_calls(self._model, images)
+        if self.uses_couplings:
+            return _from_couplings(calls)
+        if self._uses_windows:
+            maps = _call_of(calls, BestWindow).inputs[..., :-BOX_NUMBERS]
+            return {"scores": calls[-1].outputs, "heatmap": ops.max(maps, -1), "class_maps": maps}
+        return self._grad_cam(images, calls)
 
-    def _from_couplings(self, images: Tensor) -> dict[str, Tensor]:
-        features, primary = self._trunk(images, training=False)
-        capsules, couplings = self._capsules.route(primary)
-        scores = routing.length(capsules)
-        agreement = self._capsules.votes(primary).agreement(routing.direction(capsules))
-        shares = couplings * ops.transpose(agreement, (0, 2, 1))
-        batch, height, width, _ = ops.shape(features)
+    def _grad_cam(self, images: Tensor, calls: list[Call]) -> dict[str, Tensor]:
+        cut = _last_feature_map(calls, self._model.name)
 
-        def by_position(values: Tensor) -> Tensor:
-            return ops.sum(ops.reshape(values, (batch, height, width, -1, scores.shape[-1])), 3)
-
-        return {
-            "scores": scores,
-            "heatmap": ops.sum(by_position(couplings * scores[:, None, :]), axis=-1),
-            "class_maps": by_position(ops.relu(shares)),
-        }
-
-    def _grad_cam(self, images: Tensor) -> dict[str, Tensor]:
         def head(features: Tensor) -> Tensor:
-            inputs = [features, images] if self._head_needs_images else features
-            return ops.cast(self._head(inputs, training=False), "float32")
+            known = [*(call.outputs for call in calls[:cut]), features]
+            places = iter(range(len(calls)))
 
-        features = ops.cast(self._trunk(images, training=False), "float32")
+            def call(layer: keras.Layer, *args: Tensor, **kwargs: Tensor) -> Tensor:
+                if (place := next(places)) <= cut:
+                    return known[place]
+                return (_logits(layer) if place == len(calls) - 1 else layer)(*args, **kwargs)
+
+            return ops.cast(replay(self._model, images, call), "float32")
+
+        features = ops.cast(calls[cut].outputs, "float32")
         outputs, backward = pullback(head, features)
-        count = outputs.shape[-1]
-        selectors = ops.eye(count)
-        weights = [
-            ops.mean(backward(ops.ones_like(outputs) * selectors[index]), axis=(1, 2))
-            for index in range(count)
-        ]
-        maps = ops.relu(ops.einsum("bhwc,bcm->bhwm", features, ops.stack(weights, axis=-1)))
-        top = ops.one_hot(ops.argmax(outputs, axis=-1), count)
+        weights = map_rows(
+            lambda selector: ops.mean(backward(ops.ones_like(outputs) * selector), axis=(1, 2)),
+            ops.eye(outputs.shape[-1]),
+        )
+        maps = ops.relu(ops.einsum("bhwc,mbc->bhwm", features, weights))
+        top = ops.one_hot(ops.argmax(outputs, axis=-1), outputs.shape[-1])
         return {
-            "scores": self._activation(outputs),
+            "scores": calls[-1].outputs,
             "heatmap": ops.sum(maps * top[:, None, None, :], axis=-1),
             "class_maps": maps,
         }
 
 
-def _last_feature_map(model: keras.Model) -> Tensor:
-    named = [layer for layer in model.layers if layer.name == FEATURES]
-    spatial = [layer for layer in model.layers if len(getattr(layer.output, "shape", ())) == 4]
+def _call_of(calls: list[Call], kind: type) -> Call:
+    return next(call for call in calls if isinstance(call.layer, kind))
+
+
+def _from_couplings(calls: list[Call]) -> dict[str, Tensor]:
+    layer, primary, _ = _call_of(calls, Capsule)
+    capsules, couplings = layer.route(primary)
+    scores = routing.length(capsules)
+    agreement = layer.votes(primary).agreement(routing.direction(capsules))
+    shares = couplings * ops.transpose(agreement, (0, 2, 1))
+    batch, height, width, _ = ops.shape(_call_of(calls, PrimaryCapsReshape).inputs)
+
+    def by_position(values: Tensor) -> Tensor:
+        return ops.sum(ops.reshape(values, (batch, height, width, -1, scores.shape[-1])), 3)
+
+    return {
+        "scores": scores,
+        "heatmap": ops.sum(by_position(couplings * scores[:, None, :]), axis=-1),
+        "class_maps": by_position(ops.relu(shares)),
+    }
+
+
+def _last_feature_map(calls: list[Call], name: str) -> int:
+    spatial = [i for i, call in enumerate(calls) if len(getattr(call.outputs, "shape", ())) == 4]
     if not spatial:
-        raise InputError(f"{model.name!r} has no feature map (batch, height, width, channels).")
-    return (named or spatial)[-1].output
+        raise InputError(f"{name!r} has no feature map (batch, height, width, channels).")
+    return ([i for i in spatial if calls[i].layer.name == FEATURES] or spatial)[-1]
+
+
+def _logits(last: keras.Layer) -> Callable[..., Tensor]:
+    """The last layer without its sigmoid or softmax, which has no gradient once it is sure."""
+    saturates = getattr(last, "activation", None) in (activations.sigmoid, activations.softmax)
+    if isinstance(last, layers.Softmax) or (saturates and isinstance(last, layers.Activation)):
+        return lambda inputs, **_: inputs
+    if saturates and isinstance(last, layers.Dense):
+        bias = last.bias if last.use_bias else 0
+        return lambda inputs, **_: ops.add(ops.matmul(inputs, last.kernel), bias)
+    return last
 
 
 def enlarge(maps: Tensor, images: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pscaps.data.split import chunk_rows
 from keras_pscaps.explain.maps import map_runner
 from keras_pscaps.inference import model_images
 from keras_pscaps.models.info import check_threshold, info_or_defaults
@@ -38,11 +39,13 @@ def locate(
     The threshold defaults to the model's own. Several objects of one class give one detection.
     """
     names, threshold = names_and_threshold(model, threshold)
-    found = map_runner(model, "class_maps")(model_images(model, images))
-    return [
-        detect(scores, names, threshold, maps)
-        for scores, maps in zip(found["scores"], found["class_maps"], strict=True)
-    ]
+    images, runner, located = model_images(model, images), map_runner(model, "class_maps"), []
+    # In runs, because every image's maps at once would not fit in memory.
+    for rows in chunk_rows(images.shape, len(names)):
+        found = runner(images[rows])
+        pairs = zip(found["scores"], found["class_maps"], strict=True)
+        located += [detect(scores, names, threshold, maps) for scores, maps in pairs]
+    return located
 
 
 def names_and_threshold(model: keras.Model, threshold: float | None) -> tuple[list[str], float]:

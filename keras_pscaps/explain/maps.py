@@ -15,7 +15,8 @@ from keras_pscaps.explain.explainer import (
     has_couplings,
 )
 from keras_pscaps.inference import Runner, model_images
-from keras_pscaps.models.info import find_layers, info_or_defaults
+from keras_pscaps.models.info import info_or_defaults
+from keras_pscaps.models.parts import check_model, find_layers, record_calls
 
 
 def map_runner(
@@ -37,6 +38,7 @@ def probam(model: keras.Model, images: Any) -> np.ndarray:
 
     Under uniform routing every position has the same couplings, and the map is all zero.
     """
+    check_model(model)
     if not has_couplings(model):
         raise InputError(
             f"ProbAM needs one capsule layer on a feature map, and {model.name!r} does not have "
@@ -70,6 +72,13 @@ def grad_cam(model: keras.Model, images: Any, target: int | str | None = None) -
 
 def first_layer_map(model: keras.Model, images: Any) -> np.ndarray:
     """The first convolution's output, summed over channels: (B, H, W) in [0, 1]."""
-    stem = keras.Model(model.inputs[0], find_layers(model, keras.layers.Conv2D)[0].output)
-    runner = Runner(model, lambda x: enlarge_to_unit_range(ops.sum(stem(x), axis=-1), x))
+    check_model(model)
+    if not (convolutions := find_layers(model, keras.layers.Conv2D)):
+        raise InputError(f"{model.name!r} has no Conv2D layer to show. Use `class_maps` instead.")
+
+    def summed(x: Tensor) -> Tensor:
+        stem = next(call for call in record_calls(model, x) if call.layer is convolutions[0])
+        return enlarge_to_unit_range(ops.sum(stem.outputs, axis=-1), x)
+
+    runner = Runner(model, summed)
     return runner(model_images(model, images))

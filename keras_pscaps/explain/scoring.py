@@ -1,5 +1,6 @@
 """Scoring class maps on scenes whose objects' places are known, beside controls."""
 
+import math
 from collections.abc import Callable
 
 import keras
@@ -12,6 +13,7 @@ from keras_pscaps.models.precision import untrained_copy
 
 _DELETED_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 _SCENES_AT_ONCE = 64
+_MAP_VALUES_AT_ONCE = 16_000_000
 
 
 def score_maps(
@@ -39,10 +41,12 @@ def score_maps(
         "random_weights": maps_of(map_runner(untrained_copy(model), "class_maps")),
     }
     chosen, scorer, results = rng.permutation(len(scenes))[:count], Runner(model), {}
+    values_in_a_scene = math.prod(scenes.image_shape[:2]) * scenes.labels.shape[1]
+    at_once = max(1, min(_SCENES_AT_ONCE, _MAP_VALUES_AT_ONCE // values_in_a_scene))
     for name, method in methods.items():
         measures = []
-        for start in range(0, len(chosen), _SCENES_AT_ONCE):
-            rows = chosen[start : start + _SCENES_AT_ONCE]
+        for start in range(0, len(chosen), at_once):
+            rows = chosen[start : start + at_once]
             images = scenes.images[rows]
             maps = method(images)
             for slot in range(scenes.classes.shape[1]):

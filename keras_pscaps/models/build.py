@@ -7,15 +7,21 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pscaps.backends import check_channels_last
 from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.files import PathLike
 from keras_pscaps.layers import PixelNormalization
+from keras_pscaps.models.backbones import BackboneChoice, get_backbone
 from keras_pscaps.models.compiling import compile_model
-from keras_pscaps.models.heads import CAPSULE_HEADS, FIRST_LAYERS, HEADS, NetworkSpec
+from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS, WINDOW_HEADS, NetworkSpec
 from keras_pscaps.models.info import DEFAULT_THRESHOLD
 from keras_pscaps.models.precision import precision_scope
 from keras_pscaps.models.pretrained import read_pretrained, weights_by_name
 from keras_pscaps.presets import get_preset
 from keras_pscaps.recipes import Recipe, get_recipe
+
+_DEFAULT_WINDOW = 3
+_DEFAULT_WINDOW_INPUT = (192, 192, 3)
 
 
 def build_model(
@@ -38,19 +44,26 @@ def build_model(
     precision: str | None = None,
     jit_compile: bool | str = "auto",
     steps_per_execution: int | None = None,
+    backbone: BackboneChoice = "paper",
+    backbone_weights: PathLike = "imagenet",
+    depth: int | None = None,
+    window: int | None = None,
 ) -> keras.Model:
     """Builds and compiles a model that maps raw pixels, 0 to 255, to (B, classes) scores.
 
     Args:
         head: `"ps"`, `"fc"`, `"cnn"`, `"gap"`, `"gmp"`, or `"sabour"` for the original CapsNet.
+            `"ps_window"` and `"conv_window"` score windows, so they can also detect.
         dataset: A named data set, which gives defaults for the next five arguments.
         num_classes: The number of classes.
         input_shape: The training size, (height, width, channels). It sets the depth. Every model
-            but `"sabour"` takes any height and width afterwards.
+            but `"sabour"` takes any height and width afterwards. A window head needs none.
         class_names: One name a class. Defaults to their numbers.
-        mean: Of pixels scaled to 0..1, as one number or one a channel. Defaults to 0.5.
+        mean: Of pixels scaled to 0..1, as one number or one a channel. Defaults to 0.5. A backbone
+            that declares its own overrides it.
         std: Likewise. Defaults to 0.25.
-        routing: For capsule heads. Defaults to `"kmeans"`, and to `"dynamic"` for `"sabour"`.
+        routing: For capsule heads. Defaults to `"kmeans"`, to `"dynamic"` for `"sabour"`, and to
+            `"uniform"` for `"ps_window"`.
         iterations: Routing iterations.
         similarity: `"dot"` or `"cosine"`, for k-means routing.
         decoder: Add a reconstruction loss to a capsule head.
@@ -60,8 +73,15 @@ def build_model(
         learning_rate: Replaces the recipe's rate, or the peak of its schedule.
         precision: A Keras dtype policy's name. Defaults to the global policy.
         jit_compile: `"auto"` uses XLA on a GPU.
-        steps_per_execution: Defaults to 32 on a GPU and 1 elsewhere.
+        steps_per_execution: Defaults to 1. More is faster on one GPU, but Keras rounds
+            `steps_per_epoch` up to a multiple of it.
+        backbone: `"paper"`, `"resnet18"`, `"resnet50"`, a Keras model or a `.keras` file that maps
+            images to a feature map, or a `Backbone`.
+        backbone_weights: For a ResNet: `"imagenet"`, a `.safetensors` file, or `"random"`.
+        depth: The blocks in each stage of the paper's backbone. Defaults to 3.
+        window: For `"ps_window"`, the window's side in cells of the feature map. Defaults to 3.
     """
+    check_channels_last()
     check_choice("head", head, HEADS)
     recipe = get_recipe(recipe)
     routing_options = _routing_options(head, routing, iterations, similarity, decoder)
@@ -73,18 +93,35 @@ def build_model(
         if input_shape[-1] == preset.shape[-1]:
             mean = preset.mean if mean is None else mean
             std = preset.std if std is None else std
-    shape = _checked_shape(input_shape)
+    has_windows = HEADS[head].has_windows
+    shape = _checked_shape(input_shape or (_DEFAULT_WINDOW_INPUT if has_windows else None))
+    if head == "sabour" and (backbone != "paper" or depth is not None):
+        raise InputError("'sabour' has no backbone. Leave out `backbone` and `depth`.")
+    if window is not None and head != "ps_window":
+        raise InputError(f"`window` is for the 'ps_window' head, not {head!r}. Leave it out.")
+    window = _DEFAULT_WINDOW if window is None else window
+    trunk = get_backbone(backbone, shape, backbone_weights, depth, has_windows)
+    if trunk.mean is not None:
+        mean, std = trunk.mean, trunk.std
     info: dict[str, Any] = {
         "head": head,
         "dataset": dataset,
-        "class_names": _checked_names(class_names, num_classes),
+        "class_names": _checked_names(class_names, num_classes, 1 if has_windows else 2),
         "input_shape": list(shape),
         "resize": "cover",
         "threshold": DEFAULT_THRESHOLD,
         "recipe": asdict(recipe),
         "decoder": decoder,
         **routing_options,
+        "backbone": trunk.name,
+        "depth": depth,
+        "pretrained_layers": list(trunk.pretrained_layers),
     }
+    if has_windows:
+        info["window"] = window if head == "ps_window" else 1
+    if has_windows or trunk.name != "paper":
+        info["grid"] = {"stride": trunk.stride, "offset": trunk.offset}
+        info["grid"]["object_size"] = trunk.object_size
     trained = None
     if weights is not None:
         check_choice("weights", weights, ["pretrained"])
@@ -103,13 +140,16 @@ def build_model(
         if min(normalization.std) <= 0:
             raise InputError(f"`std` must be above zero. Received: {std!r}")
         count = len(info["class_names"])
-        spec = NetworkSpec(count, shape, normalization, recipe, routing_options, decoder)
+        spec = NetworkSpec(
+            count, shape, normalization, recipe, routing_options, decoder, trunk, window
+        )
         images = keras.Input(
             shape if head == "sabour" else (None, None, shape[2]), dtype="float32", name="images"
         )
         model = keras.Model(images, HEADS[head](images, spec), name=head)
+    trunk.load_weights(model)
     # Scaled here and not in the forward pass, so weights mean the same under any such scale.
-    kernel = model.get_layer(FIRST_LAYERS[head]).kernel
+    kernel = model.get_layer(HEADS[head].first_layer).kernel
     kernel.assign(kernel * recipe.head_scale(head, routing_options["routing"]))
     if trained is not None:
         for name, weight in weights_by_name(model).items():
@@ -121,8 +161,10 @@ def build_model(
 def _routing_options(
     head: str, routing: str | None, iterations: int, similarity: str, decoder: bool
 ) -> dict[str, Any]:
+    if decoder and head in WINDOW_HEADS:
+        raise InputError(f"The {head!r} head takes no decoder. Leave it out, or use 'ps'.")
     if head in CAPSULE_HEADS:
-        routing = routing or ("dynamic" if head == "sabour" else "kmeans")
+        routing = routing or HEADS[head].routing
         return {"routing": routing, "iterations": iterations, "similarity": similarity}
     if routing is not None or decoder:
         raise InputError(
@@ -135,6 +177,8 @@ def _routing_options(
 def _check_pretrained_fits(info: dict[str, Any], wanted: dict[str, Any]) -> None:
     fixed = ("class_names", "input_shape", "routing", "iterations", "similarity", "decoder")
     clashes = [key for key in fixed if wanted[key] != info[key]]
+    if wanted["backbone"] != "paper" or wanted["depth"] not in (None, 3):
+        clashes.append("backbone")
     if wanted["recipe"]["name"] != info["recipe"]["name"]:
         clashes.append("recipe")
     if clashes:
@@ -155,14 +199,20 @@ def _checked_shape(input_shape: Sequence[int] | None) -> tuple[int, int, int]:
     return int(input_shape[0]), int(input_shape[1]), int(input_shape[2])
 
 
-def _checked_names(class_names: Sequence[str] | None, num_classes: int | None) -> list[str]:
+def _checked_names(
+    class_names: Sequence[str] | None, num_classes: int | None, fewest: int
+) -> list[str]:
     if class_names is None:
-        check_count("num_classes", num_classes, minimum=2)
+        check_count("num_classes", num_classes, minimum=fewest)
         return [str(index) for index in range(num_classes or 0)]
     names = [str(name) for name in class_names]
-    if num_classes not in (None, len(names)) or len(set(names)) != len(names) or len(names) < 2:
+    if (
+        num_classes not in (None, len(names))
+        or len(set(names)) != len(names)
+        or len(names) < fewest
+    ):
         raise InputError(
-            "`class_names` must give each of at least two classes its own name. "
+            f"`class_names` must give each of at least {fewest} classes its own name. "
             f"Received: num_classes={num_classes}, class_names={names}"
         )
     return names

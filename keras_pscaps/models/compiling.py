@@ -7,8 +7,9 @@ import keras
 from keras_pscaps.backends import BACKEND, import_tensorflow
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.losses import MarginLoss
-from keras_pscaps.models.heads import FIRST_LAYERS
+from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import model_info
+from keras_pscaps.models.pixel_check import watch_pixels
 from keras_pscaps.optimizers import ConvMuon
 from keras_pscaps.recipes import Recipe
 
@@ -33,18 +34,36 @@ def compile_model(
     learning_rate: float | None = None,
     jit_compile: bool | str = "auto",
     steps_per_execution: int | None = None,
+    loss: keras.losses.Loss | None = None,
 ) -> None:
+    """Compiles with the margin loss and accuracy, or else with `loss` alone."""
+    if steps_per_execution is not None:
+        check_count("steps_per_execution", steps_per_execution)
     optimizer = _optimizer(recipe, model_info(model), total_steps, learning_rate)
     if model.dtype_policy.name == "mixed_float16":
         # Keras would add this itself, but then not know to when it opens the saved model.
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     model.compile(
         optimizer=optimizer,
-        loss=MarginLoss(recipe.positive_margin, recipe.negative_margin),
-        metrics=["accuracy"],
+        loss=loss or MarginLoss(recipe.positive_margin, recipe.negative_margin),
+        metrics=None if loss else ["accuracy"],
         jit_compile=jit_compile,
-        steps_per_execution=steps_per_execution or (_GPU_STEPS_PER_EXECUTION if has_gpu() else 1),
+        steps_per_execution=steps_per_execution or 1,
     )
+    watch_pixels(model)
+
+
+def fit_to_machine(model: keras.Model, xla: bool | None, one_device: bool) -> None:
+    """Sets how a compiled model runs here, whatever machine it was compiled or saved on.
+
+    This is for epochs that end with their data: Keras rounds `steps_per_epoch` up to whole calls.
+    """
+    gpu = has_gpu()
+    model.steps_per_execution = _GPU_STEPS_PER_EXECUTION if gpu and one_device else 1
+    # JAX has only XLA, and Keras does not compile a distributed step with it.
+    by_default = BACKEND == "jax" or (gpu and one_device)
+    model.jit_compile = by_default if xla is None else xla
+    model.train_function = None
 
 
 def _optimizer(
@@ -68,5 +87,6 @@ def _optimizer(
         )
     if recipe.optimizer == "adam":
         return keras.optimizers.Adam(rate, epsilon=1e-8)
-    kernel_rates = {FIRST_LAYERS[head]: recipe.head_scale(head, routing)}
+    kernel_rates = dict.fromkeys(info["pretrained_layers"], recipe.pretrained_rate)
+    kernel_rates[HEADS[head].first_layer] = recipe.head_scale(head, routing)
     return ConvMuon(rate, kernel_decay=recipe.weight_decay, kernel_rates=kernel_rates)

@@ -1,4 +1,4 @@
-"""The networks by name: five heads on the paper's backbone, and the original CapsNet."""
+"""The networks by name: the heads that sit on a backbone, and the original CapsNet."""
 
 import math
 from collections.abc import Callable
@@ -11,26 +11,24 @@ from keras_pscaps.backends import Tensor
 from keras_pscaps.errors import InputError
 from keras_pscaps.layers import (
     AdaptiveAveragePool,
+    BestWindow,
     CapsuleLength,
+    CapsulePose,
     ContrastGate,
     FCCapsule,
     PixelNormalization,
     PrimaryCapsReshape,
     PSCapsule,
     Reconstruction,
+    WindowCapsule,
 )
-from keras_pscaps.models.backbones.paper import (
-    FEATURES,
-    STEM,
-    backbone,
-    count_stages,
-    fan_in_uniform,
-)
+from keras_pscaps.models.backbones.base import FEATURES, STEM, Backbone, fan_in_uniform
 from keras_pscaps.recipes import Recipe
+from keras_pscaps.windows import BOX_NUMBERS
 
-CAPSULE_HEADS = ("ps", "fc", "sabour")
 SCORES = "scores"
 _SABOUR_SMALLEST_SIDE = 17
+_FIRST_WINDOW_SCORE = 0.02
 
 
 @dataclass(frozen=True)
@@ -41,21 +39,20 @@ class NetworkSpec:
     recipe: Recipe
     routing_options: dict[str, Any]
     decoder: bool
-
-    @property
-    def stages(self) -> int:
-        return count_stages(*self.input_shape[:2])
+    backbone: Backbone
+    window: int = 3
 
     def features(self, images: Tensor) -> Tensor:
-        return backbone(self.normalization(images), self.stages)
+        return self.backbone.features(self.normalization(images))
 
 
 def _ps(images: Tensor, spec: NetworkSpec) -> Tensor:
     x = spec.features(images)
-    if spec.recipe.flat_contrast:
+    # The gate's grid is that of our own backbones, whose cell i is centred on pixel i × stride.
+    if spec.recipe.flat_contrast and spec.backbone.offset == 0.5:
         std = spec.normalization.std
         threshold = spec.recipe.flat_contrast * 255 * sum(std) / len(std)
-        x = ContrastGate(2 ** (spec.stages - 1), threshold, name="contrast_gate")([x, images])
+        x = ContrastGate(spec.backbone.stride, threshold, name="contrast_gate")([x, images])
     x = PrimaryCapsReshape(gain=spec.recipe.ps_gain, name="primary_capsules")(x)
     x = PSCapsule(spec.num_classes, 8, **spec.routing_options, name="ps_head")(x)
     return _capsule_scores(x, images, spec)
@@ -111,6 +108,37 @@ def _sabour(images: Tensor, spec: NetworkSpec) -> Tensor:
     return _capsule_scores(x, images, spec)
 
 
+def _ps_window(images: Tensor, spec: NetworkSpec) -> Tensor:
+    x = spec.features(images)
+    # Under equal couplings, this makes a window's total the mean of its votes, whatever its size.
+    gain = spec.recipe.window_gain * spec.num_classes / (spec.window**2 * x.shape[-1] / 32)
+    capsules = WindowCapsule(
+        spec.num_classes, 8, spec.window, gain=gain, **spec.routing_options, name="ps_window_head"
+    )(x)
+    if spec.recipe.boxes_from_capsules:
+        x = CapsulePose(name="pose")(capsules)
+    return _best_window(CapsuleLength(name="window_scores")(capsules), x)
+
+
+def _conv_window(images: Tensor, spec: NetworkSpec) -> Tensor:
+    x = spec.features(images)
+    logits = layers.Conv2D(
+        spec.num_classes,
+        1,
+        kernel_initializer=fan_in_uniform(),
+        bias_initializer=initializers.Constant(math.log(_FIRST_WINDOW_SCORE)),
+        name="conv_window_output",
+    )(x)
+    scores = layers.Activation("sigmoid", dtype="float32", name="window_scores")(logits)
+    return _best_window(scores, x)
+
+
+def _best_window(scores: Tensor, features: Tensor) -> Tensor:
+    boxes = layers.Conv2D(BOX_NUMBERS, 1, kernel_initializer="zeros", name="boxes")(features)
+    windows = layers.Concatenate(dtype="float32", name="windows")([scores, boxes])
+    return BestWindow(name=SCORES)(windows)
+
+
 def _capsule_scores(capsules: Tensor, images: Tensor, spec: NetworkSpec) -> Tensor:
     if spec.decoder:
         capsules = Reconstruction(spec.input_shape, name="decoder")([capsules, images])
@@ -132,20 +160,38 @@ def _dense(x: Tensor, units: int, name: str, activation: str | None = None) -> T
     )(x)
 
 
-HEADS: dict[str, Callable[[Tensor, NetworkSpec], Tensor]] = {
-    "ps": _ps,
-    "fc": _fc,
-    "cnn": _cnn,
-    "gap": _gap,
-    "gmp": _gmp,
-    "sabour": _sabour,
+@dataclass(frozen=True)
+class Head:
+    """All that the package knows about one head.
+
+    Attributes:
+        build: Maps the images to their scores.
+        first_layer: The layer that first weighs the features.
+        routing: The default routing, or None for a head without capsules.
+        tied_to_positions: Its weights belong to places in the image.
+        has_windows: It scores windows, so it can detect.
+    """
+
+    build: Callable[[Tensor, NetworkSpec], Tensor]
+    first_layer: str
+    routing: str | None = None
+    tied_to_positions: bool = False
+    has_windows: bool = False
+
+    def __call__(self, images: Tensor, spec: NetworkSpec) -> Tensor:
+        return self.build(images, spec)
+
+
+HEADS = {
+    "ps": Head(_ps, "ps_head", "kmeans"),
+    "fc": Head(_fc, "fc_head", "kmeans", tied_to_positions=True),
+    "cnn": Head(_cnn, "cnn_hidden", tied_to_positions=True),
+    "gap": Head(_gap, "gap_output"),
+    "gmp": Head(_gmp, "gmp_output"),
+    "sabour": Head(_sabour, "sabour_head", "dynamic", tied_to_positions=True),
+    "ps_window": Head(_ps_window, "ps_window_head", "uniform", has_windows=True),
+    "conv_window": Head(_conv_window, "conv_window_output", has_windows=True),
 }
-# The layer of each head that first weighs the features.
-FIRST_LAYERS = {
-    "ps": "ps_head",
-    "fc": "fc_head",
-    "cnn": "cnn_hidden",
-    "gap": "gap_output",
-    "gmp": "gmp_output",
-    "sabour": "sabour_head",
-}
+CAPSULE_HEADS = tuple(name for name, head in HEADS.items() if head.routing)
+WINDOW_HEADS = tuple(name for name, head in HEADS.items() if head.has_windows)
+FIRST_LAYERS = {name: head.first_layer for name, head in HEADS.items()}

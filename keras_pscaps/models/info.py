@@ -1,22 +1,20 @@
 """What a model says about itself."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 
 from keras_pscaps.errors import InputError
 from keras_pscaps.layers import PixelNormalization
+from keras_pscaps.models.parts import check_model, find_layers
 
 DEFAULT_THRESHOLD = 0.5
-
-LayerT = TypeVar("LayerT")
-
-
-def find_layers(model: keras.Model, kind: type[LayerT]) -> list[LayerT]:
-    return [layer for layer in model.layers if isinstance(layer, kind)]
+_DEFAULTS_FOR_OLDER_FILES = {"backbone": "paper", "depth": None, "pretrained_layers": ()}
 
 
 def _carrier(model: keras.Model) -> PixelNormalization:
+    if not isinstance(model, keras.Model):
+        check_model(model)
     for layer in find_layers(model, PixelNormalization):
         if layer.info:
             return layer
@@ -31,12 +29,14 @@ def model_info(model: keras.Model) -> dict[str, Any]:
 
     Keys: `head`, `dataset`, `class_names`, `num_classes`, `input_shape` (the training size),
     `resize` (the training rule), `mean`, `std`, `recipe` (every constant), `routing`,
-    `iterations`, `similarity`, `decoder`, and `threshold` (the score from which a class counts
-    as present).
+    `iterations`, `similarity`, `decoder`, `backbone`, `depth`, `pretrained_layers`, and
+    `threshold` (the score from which a class counts as present). A window head adds `window` and
+    `grid`, and once it is set up to detect, the `plan` that it was trained by.
     """
     carrier = _carrier(model)
     info = carrier.info
     return {
+        **_DEFAULTS_FOR_OLDER_FILES,
         **info,
         "num_classes": len(info["class_names"]),
         "input_shape": tuple(info["input_shape"]),
@@ -47,6 +47,7 @@ def model_info(model: keras.Model) -> dict[str, Any]:
 
 def info_or_defaults(model: keras.Model) -> dict[str, Any]:
     """`model_info`, or for a user's own network numbered classes and the default threshold."""
+    check_model(model)
     try:
         return model_info(model)
     except InputError:
@@ -57,8 +58,12 @@ def info_or_defaults(model: keras.Model) -> dict[str, Any]:
 def set_threshold(model: keras.Model, threshold: float) -> None:
     """Records the score from which a class counts as present. It is saved with the model."""
     check_threshold(threshold)
+    update_info(model, threshold=float(threshold))
+
+
+def update_info(model: keras.Model, **facts: Any) -> None:
     carrier = _carrier(model)
-    carrier.info = {**carrier.info, "threshold": float(threshold)}
+    carrier.info = {**carrier.info, **facts}
 
 
 def check_threshold(threshold: float) -> None:
@@ -67,6 +72,7 @@ def check_threshold(threshold: float) -> None:
 
 
 def has_fixed_size(model: keras.Model) -> bool:
+    check_model(model)
     return None not in model.inputs[0].shape[1:3]
 
 

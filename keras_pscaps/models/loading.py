@@ -5,9 +5,13 @@ from pathlib import Path
 
 import keras
 
+from keras_pscaps.backends import check_channels_last
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike, atomic_path
+from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.build import build_model
+from keras_pscaps.models.parts import all_layers, find_layers
+from keras_pscaps.models.pixel_check import watch_pixels
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.pretrained import list_pretrained
 
@@ -35,23 +39,32 @@ def load_model(source: PathLike) -> keras.Model:
             f"There is no model at {path}. Give a .keras file, a run folder that holds "
             f"{MODEL_FILE}, or a pretrained model: {', '.join(list_pretrained())}."
         )
+    model = open_keras_file(path, compile=False)
+    if any(layer.dtype_policy.name != "float32" for layer in all_layers(model)):
+        model = float32_copy(model)
+    if find_layers(model, PixelNormalization):
+        watch_pixels(model)
+    return model
+
+
+def open_keras_file(path: Path, compile: bool) -> keras.Model:
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a whole .keras file. Give one saved by `model.save`.")
+    check_channels_last()
     try:
-        model = keras.models.load_model(path, compile=False)
-    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        return keras.models.load_model(path, compile=compile)
+    except Exception as error:  # what Keras raises depends on which part of the file is damaged
         raise InputError(
             f"{path} could not be opened. It is damaged, or needs layers from another package or "
-            f"a later keras_pscaps. Keras said: {str(error)[:200]}"
+            f"a later keras_pscaps. Restore it, or upgrade. Keras said: {str(error)[:200]}"
         ) from error
-    if any(layer.dtype_policy.name != "float32" for layer in model.layers):
-        return float32_copy(model)
-    return model
 
 
 def save_model(model: keras.Model, path: PathLike) -> None:
     """Like `model.save`, but a crash cannot leave part of a file."""
     if Path(path).suffix != ".keras":
         raise InputError(f"A model's file name must end in .keras. Received: {path}")
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Choose another name for the model's file.")
     with atomic_path(path) as draft:
         model.save(draft)

@@ -25,6 +25,8 @@ def precision_scope(precision: str | None) -> Iterator[None]:
 
 
 def float32_layer(layer: keras.Layer, **changes: Any) -> keras.Layer:
+    if not isinstance(layer, keras.Layer) or isinstance(layer, keras.layers.Lambda):
+        return layer  # a bare op or a function, which has no weights and may have no config
     return type(layer).from_config({**layer.get_config(), "dtype": "float32", **changes})
 
 
@@ -35,7 +37,7 @@ def untrained_copy(
     with precision_scope("float32"):
         # Cloning a compiled model would bring an optimiser along, and triple the saved file.
         bare = keras.Model(model.inputs[0], model.outputs[0], name=model.name)
-        return keras.models.clone_model(bare, clone_function=copy_layer)
+        return keras.models.clone_model(bare, clone_function=copy_layer, recursive=True)
 
 
 def float32_copy(model: keras.Model) -> keras.Model:

@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_pscaps.explain.locating import Detection
 from keras_pscaps.files import PathLike, atomic_path
+from keras_pscaps.owned import PICTURE_MARK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +40,8 @@ class Panel:
 
 
 @contextmanager
-def saved_figure(path: PathLike, width: float, height: float) -> Iterator["Figure"]:
-    """Yields a figure of that many inches, in which text is never read as maths, and saves it."""
+def new_figure(width: float, height: float) -> Iterator["Figure"]:
+    """Yields a figure of that many inches, in which text is never read as maths."""
     import matplotlib
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
@@ -49,10 +50,18 @@ def saved_figure(path: PathLike, width: float, height: float) -> Iterator["Figur
     style: Any = {"text.parse_math": False, "font.family": fonts, "font.size": 9}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure((width, height), layout="constrained")
+        yield Figure((width, height), layout="constrained")
+
+
+@contextmanager
+def saved_figure(path: PathLike, width: float, height: float) -> Iterator["Figure"]:
+    with new_figure(width, height) as figure:
         yield figure
         with atomic_path(path) as draft:
-            figure.savefig(draft, dpi=100)
+            can_be_marked = draft.suffix.lower() in (".png", ".svg", ".pdf")
+            figure.savefig(
+                draft, dpi=100, metadata={"Creator": PICTURE_MARK} if can_be_marked else None
+            )
 
 
 def as_rgb(image: np.ndarray) -> np.ndarray:
@@ -94,7 +103,7 @@ def save_sheet(
     """Saves panels in a grid, each `inches` wide."""
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
-    captions = [_wrap(panel.caption, inches) for panel in panels]
+    captions = [wrapped(panel.caption, inches) for panel in panels]
     lines = max(len(caption.splitlines()) for caption in captions)
     aspect = min(2.0, max(panel.picture.shape[0] / panel.picture.shape[1] for panel in panels))
     height = rows * (inches * aspect + lines * _CAPTION_LINE_INCHES + 0.1) + 0.35 * bool(title)
@@ -109,7 +118,7 @@ def save_sheet(
             _mark(axes, panel)
 
 
-def _wrap(caption: str, inches: float) -> str:
+def wrapped(caption: str, inches: float) -> str:
     width = max(8, round(inches * _CAPTION_CHARACTERS_PER_INCH))
     caption = caption.encode("utf-8", "replace").decode()
     return "\n".join(textwrap.fill(line, width, max_lines=2) for line in caption.splitlines())
@@ -127,7 +136,7 @@ def _mark(axes: Any, panel: Panel) -> None:
         label = axes.text(
             left,
             top,
-            f"{_wrap(detection.name, inches=3)}: {detection.score:.2f}",
+            f"{wrapped(detection.name, inches=3)}: {detection.score:.2f}",
             verticalalignment="bottom" if top > 0.12 * len(panel.picture) else "top",
             bbox={"facecolor": colour, "edgecolor": "none", "pad": 1.5},
         )

@@ -19,6 +19,7 @@ _CURVES = {
     "val_sa": "Validation SA",
     "val_ta": "Validation TA",
     "val_tca": "Validation TCA",
+    "val_map50": "mAP on a few validation photos",
 }
 
 
@@ -33,13 +34,14 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     write_text(path, environment.get_template(template).render(**values))
 
 
-def embed(png: Path) -> str:
-    return "data:image/png;base64," + base64.b64encode(png.read_bytes()).decode()
+def embed(picture: Path) -> str:
+    kind = "jpeg" if picture.suffix == ".jpg" else "png"
+    return f"data:image/{kind};base64," + base64.b64encode(picture.read_bytes()).decode()
 
 
-def embed_drawn(draw: Callable[[Path], object]) -> str:
+def embed_drawn(draw: Callable[[Path], object], suffix: str = ".png") -> str:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "picture.png"
+        path = Path(folder) / f"picture{suffix}"
         draw(path)
         return embed(path)
 
@@ -51,7 +53,7 @@ def save_curves(runs: dict[str, list[History]], path: Path) -> None:
     logged = {key for histories in runs.values() for key in histories[0][0]}
     keys = [key for key in _CURVES if key in logged]
     with saved_figure(path, 2.6 * len(keys), 3) as figure:
-        panels = figure.subplots(1, len(keys))
+        panels = figure.subplots(1, len(keys), squeeze=False)[0]
         for axes, key in zip(panels, keys, strict=True):
             for histories in runs.values():
                 values = np.array([[row.get(key, np.nan) for row in rows] for rows in histories])

@@ -1,6 +1,7 @@
 """One run's `report.html`."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from PIL import Image
 from keras_pscaps.data.split import Split
 from keras_pscaps.evaluation.classification import score_gap
 from keras_pscaps.models.info import model_info
+from keras_pscaps.owned import own_files
 from keras_pscaps.reporting.drawing import as_rgb
 from keras_pscaps.reporting.pages import embed, embed_drawn, save_curves, write_page
 from keras_pscaps.reporting.sheets import heatmap_name, top_classes, true_classes
@@ -32,8 +34,9 @@ def write_run_report(
     pairs: Scored | None,
 ) -> None:
     info, header = model_info(model), folder.read_header()
-    sheets = sorted(folder.heatmaps.glob("epoch_*.png"), key=lambda path: (len(path.name), path))
+    sheets = sorted(own_files(folder.heatmaps), key=lambda path: (len(path.name), path))
     kept = np.unique(np.linspace(0, len(sheets) - 1, min(len(sheets), _MOST_SHEETS)).round())
+    outcomes = zip(singles[0].labels.tolist(), singles[1].argmax(axis=1).tolist(), strict=True)
     write_page(
         folder.report,
         "run.html",
@@ -42,7 +45,7 @@ def write_run_report(
         header=header,
         metrics=metrics,
         curves=embed_drawn(partial(save_curves, {"run": [folder.read_history()]})),
-        confusion=_confusion(singles[0].labels, singles[1].argmax(axis=1), info["class_names"]),
+        confusion=confusion_table(Counter(outcomes), info["class_names"]),
         worst=_worst_pairs(*pairs, info["class_names"]) if pairs else [],
         heatmap_name=heatmap_name(model),
         sheets=[
@@ -51,12 +54,12 @@ def write_run_report(
     )
 
 
-def _confusion(truth: np.ndarray, guesses: np.ndarray, names: list[str]) -> dict[str, Any]:
-    """Counts among the classes, or among the most confused ones if there are too many to show."""
-    counts = Counter(zip(truth.tolist(), guesses.tolist(), strict=True))
-    totals = np.bincount(truth, minlength=len(names))
-    wrong = truth != guesses
-    errors = np.bincount(np.concatenate([truth[wrong], guesses[wrong]]), minlength=len(names))
+def confusion_table(counts: Mapping[tuple[int, int], int], names: list[str]) -> dict[str, Any]:
+    """Counts of (truth, guess) among the classes, or among the most confused if there are many."""
+    counts, totals, errors = Counter(counts), np.zeros(len(names)), np.zeros(len(names))
+    for (truth, guess), count in counts.items():
+        totals[truth] += count
+        errors[[truth, guess]] += count * (truth != guess)
     shown = np.sort(np.argsort(-errors, kind="stable")[:_MOST_CLASSES_IN_MATRIX]).tolist()
     return {
         "names": [names[i] for i in shown],

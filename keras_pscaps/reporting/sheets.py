@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_pscaps.explain.dimensions import OFFSETS, vary_dimensions
-from keras_pscaps.explain.explainer import has_couplings
+from keras_pscaps.explain.explainer import has_couplings, has_windows
 from keras_pscaps.explain.maps import first_layer_map, map_runner
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import model_images
@@ -17,6 +17,8 @@ from keras_pscaps.reporting.drawing import Panel, as_rgb, overlay, save_sheet, s
 
 
 def heatmap_name(model: keras.Model) -> str:
+    if has_windows(model):
+        return "Window scores"
     return "ProbAM" if has_couplings(model) else "Grad-CAM"
 
 
@@ -44,7 +46,7 @@ def save_comparison_sheet(
         [Panel(overlay(*pair), "First layer") for pair in zip(images, stem_maps, strict=True)],
     ]
     for title, model in models.items():
-        unrouted = any(layer.routing == "uniform" for layer in find_layers(model, Capsule))
+        unrouted = has_couplings(model) and find_layers(model, Capsule)[0].routing == "uniform"
         found = map_runner(model, "heatmap", grad_cam=unrouted)(images)
         names = info_or_defaults(model)["class_names"]
         heading = f"{title}, {'Grad-CAM' if unrouted else heatmap_name(model)}\n"

@@ -9,9 +9,7 @@ import tensorflow as tf
 from keras_pscaps.backends import Tensor, with_constant_weights
 from keras_pscaps.explain.explainer import Explainer, enlarge, enlarge_to_unit_range
 from keras_pscaps.models.info import has_fixed_size, info_or_defaults
-
-# ITU-R 601, as Pillow converts colour to grey.
-_LUMA = (0.299, 0.587, 0.114)
+from keras_pscaps.serving.decoding import decode
 
 
 def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec: Any) -> Any:
@@ -35,9 +33,9 @@ def build_endpoints(model: keras.Model) -> dict[str, Any]:
 
     def classify_bytes(encoded: Tensor) -> dict[str, Tensor]:
         def classify(content: Tensor) -> Tensor:
-            image = _decode(content, model.inputs[0].shape[-1])
+            image = decode(content, model.inputs[0].shape[-1])
             if "input_shape" in info or has_fixed_size(model):
-                image = _resize(image, info.get("input_shape", model.inputs[0].shape[1:]), model)
+                image = _resize(image, info, model)
             return model(image[None], training=False)[0]
 
         names = [name.encode("utf-8", "replace") for name in info["class_names"]]
@@ -52,23 +50,17 @@ def build_endpoints(model: keras.Model) -> dict[str, Any]:
     return {f.__name__: frozen_function(model, f, spec) for f, spec in functions}
 
 
-def _decode(content: Tensor, channels: int) -> Tensor:
-    """Follows `open_image`: transparent parts become white, and colour converts as in Pillow."""
-    image = tf.cast(tf.io.decode_image(content, expand_animations=False), tf.float32)
-    depth = tf.shape(image)[-1]
-    opacity = tf.where(depth % 2 == 0, image[..., -1:] / 255, 1.0)
-    colour = tf.gather(image, tf.where(depth < 3, [0, 0, 0], [0, 1, 2]), axis=-1)
-    colour = opacity * colour + (1 - opacity) * 255
-    if channels == 1:
-        colour = tf.reduce_sum(colour * _LUMA, axis=-1, keepdims=True)
-    return tf.ensure_shape(tf.round(colour), (None, None, channels))
-
-
-def _resize(image: Tensor, training_shape: tuple[int, ...], model: keras.Model) -> Tensor:
-    size, target = tf.cast(tf.shape(image)[:2], tf.float64), training_shape[:2]
-    if has_fixed_size(model):
+def _resize(image: Tensor, info: dict[str, Any], model: keras.Model) -> Tensor:
+    """Follows `predict_files`."""
+    size = tf.cast(tf.shape(image)[:2], tf.float64)
+    target = info.get("input_shape", model.inputs[0].shape[1:])[:2]
+    if plan := info.get("plan"):
+        factor = plan["scale"] * tf.minimum(plan["photo_side"] / tf.sqrt(tf.reduce_prod(size)), 1)
+    elif has_fixed_size(model):
         factor = tf.reduce_max(tf.constant(target, tf.float64) / size)
     else:
         factor = min(target) / tf.reduce_min(size)
-    image = tf.image.resize(image, tf.cast(tf.round(size * factor), tf.int32), antialias=True)
+    image = tf.image.resize(
+        image, tf.cast(tf.maximum(tf.round(size * factor), 1), tf.int32), antialias=True
+    )
     return tf.image.resize_with_crop_or_pad(image, *target) if has_fixed_size(model) else image

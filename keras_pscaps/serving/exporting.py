@@ -9,6 +9,7 @@ from keras_pscaps.data.readers.common import ReadOptions
 from keras_pscaps.errors import InputError, check_choice
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.models.info import has_fixed_size, model_info
+from keras_pscaps.models.parts import check_model
 from keras_pscaps.serving.folding import fold_batch_norm
 
 FORMATS = ("saved_model", "litert")
@@ -34,6 +35,7 @@ def export(
     """
     check_choice("format", format, FORMATS)
     require_tensorflow_backend("Export")
+    check_model(model)
     path = Path(path).expanduser()
     if image_size is not None and (format != "litert" or has_fixed_size(model)):
         raise InputError("`image_size` is for LiteRT exports of models that take any size.")

@@ -1,11 +1,13 @@
 """Folding batch normalisation into the convolution before it."""
 
+from collections import Counter
+
 import keras
 import numpy as np
 from keras import layers
 
 from keras_pscaps.backends import Shape, Tensor
-from keras_pscaps.models.info import find_layers
+from keras_pscaps.models.parts import all_layers, record_calls
 from keras_pscaps.models.precision import float32_layer, untrained_copy
 
 
@@ -22,34 +24,44 @@ class _Folded(keras.Layer):
 def fold_batch_norm(model: keras.Model) -> keras.Model:
     """An inference-only float32 copy with the same scores, and no batch norm that can be folded."""
     norms = _norms_by_convolution(model)
-    folded = {norm.name for norm in norms.values()}
+    folded, copies = {id(norm) for norm in norms.values()}, {}
 
     def copy_layer(layer: keras.Layer) -> keras.Layer:
-        if layer.name in folded:
+        if id(layer) in folded:
             return _Folded(name=layer.name)
-        return float32_layer(layer, use_bias=True) if layer.name in norms else float32_layer(layer)
+        copies[id(layer)] = float32_layer(
+            layer, **({"use_bias": True} if id(layer) in norms else {})
+        )
+        return copies[id(layer)]
 
     copy = untrained_copy(model, copy_layer)
-    for layer in model.layers:
-        if layer.name in norms:
-            copy.get_layer(layer.name).set_weights(_folded_weights(layer, norms[layer.name]))
-        elif layer.weights and layer.name not in folded:
-            copy.get_layer(layer.name).set_weights(layer.get_weights())
+    for layer in all_layers(model):
+        if id(layer) in norms:
+            copies[id(layer)].set_weights(_folded_weights(layer, norms[id(layer)]))
+        elif layer.weights and id(layer) not in folded:
+            copies[id(layer)].set_weights(layer.get_weights())
     return copy
 
 
-def _norms_by_convolution(model: keras.Model) -> dict[str, layers.BatchNormalization]:
-    readers = [id(x) for layer in model.layers for x in keras.tree.flatten(layer.input)]
+def _norms_by_convolution(model: keras.Model) -> dict[int, layers.BatchNormalization]:
+    calls = record_calls(model)
+    readers = Counter(id(x) for call in calls for x in keras.tree.flatten(call.inputs))
+    uses = Counter(id(call.layer) for call in calls)
+    once = [call for call in calls if uses[id(call.layer)] == 1]
     norms = {
-        id(norm.input): norm
-        for norm in find_layers(model, layers.BatchNormalization)
-        if norm.axis in (-1, 3) and norm.center and norm.scale
+        id(inputs): norm
+        for norm, inputs, _ in once
+        if isinstance(norm, layers.BatchNormalization)
+        and norm.axis in (-1, 3)
+        and norm.center
+        and norm.scale
     }
     return {
-        conv.name: norms[id(conv.output)]
-        for conv in find_layers(model, layers.Conv2D)
-        if id(conv.output) in norms
-        and readers.count(id(conv.output)) == 1
+        id(conv): norms[id(outputs)]
+        for conv, _, outputs in once
+        if isinstance(conv, layers.Conv2D)
+        and id(outputs) in norms
+        and readers[id(outputs)] == 1
         and conv.activation is keras.activations.linear
     }
 

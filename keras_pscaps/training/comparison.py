@@ -1,7 +1,9 @@
 """`compare`: several heads under one budget and several seeds, as one report."""
 
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +13,7 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.image_data import ImageData
+from keras_pscaps.data.provenance import Manifest
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.evaluation.classification import evaluate_scenes, scenes_for
 from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
@@ -25,10 +28,15 @@ from keras_pscaps.routing import ROUTINGS
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.run import train
-from keras_pscaps.training.run_folder import FORMAT, RunFolder, locked
+from keras_pscaps.training.run_folder import RunFolder, locked, unless_held_open
 
 _SCENES_PER_COUNT = 2000
 _SHEET_PAIRS = 6
+_FORMAT = 1
+_REPORT_FILES = (
+    "comparison.json", "table.csv", "curves.png", "side_by_side.png", "robustness.png",
+    "report.html",
+)  # fmt: skip
 
 
 def compare(
@@ -64,11 +72,14 @@ def compare(
     check_count("the number of seeds", len(seeds))
     for count in objects:
         check_count("objects", count)
+    if config.task != "classify":
+        raise InputError("`compare` is for classifiers. Train each detector with `train --head`.")
     if config.strategy == "multi-worker":
         raise InputError("`compare` runs in one process. Use --strategy single or mirrored.")
     with locked(directory):
         if (directory / "config.json").exists():
             raise InputError(f"{directory} holds a training run. Choose another --out.")
+        _claim(directory)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in variants}
         data = None
         for seed in seeds:
@@ -80,7 +91,10 @@ def compare(
                 metrics = train(run_config, folder.path, resume=True, verbose=verbose)
                 model = load_model(folder.model)
                 data = data or setup.load_data(config.resolved(), model_info(model)["input_shape"])
-                if setup.fingerprint(data) != folder.read_header()["data_fingerprint"]:
+                recorded = folder.read_manifest()
+                if setup.fingerprint(data) != folder.read_header()["data_fingerprint"] or (
+                    recorded and not recorded.has_same_images(Manifest.of(data))
+                ):
                     raise InputError(
                         f"{folder.path} was trained on other data. Choose another --out."
                     )
@@ -88,14 +102,27 @@ def compare(
                 runs[name].append({"seed": seed, **metrics, **analysis})
         assert data is not None
         results = {
-            "format": FORMAT,
+            "format": _FORMAT,
             "config": config.to_json(),
             "table": _table(runs),
             "runs": runs,
         }
-        _write_report(directory, results, data)
+        # Written first, since it is what marks the other files as ours.
         write_json(directory / "comparison.json", results)
+        _write_report(directory, results, data)
         return results
+
+
+def _claim(directory: Path) -> None:
+    """Refuses a folder in which the report would replace files that `compare` did not write."""
+    with suppress(OSError, ValueError, TypeError):
+        if {"format", "table", "runs"} <= set(read_json(directory / "comparison.json")):
+            return
+    if found := [name for name in _REPORT_FILES if os.path.lexists(directory / name)]:
+        raise InputError(
+            f"{directory} already holds {found[0]}, which is not from a comparison, so it is never "
+            "replaced. Move it, or choose another --out."
+        )
 
 
 def _variants(heads: Sequence[str], routings: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -138,7 +165,7 @@ def _analysis(
             jobs["maps"] = lambda: score_maps(model, scenes_for(model, data.split("test")))
     if robustness:
         jobs["robustness"] = partial(evaluate_robustness, model, data)
-    done = read_json(folder.analysis) if folder.analysis.exists() else {}
+    done = folder.read_analysis()
     for key in [key for key in jobs if key not in done]:
         done[key] = jobs[key]()
         write_json(folder.analysis, done)
@@ -188,7 +215,8 @@ def _write_report(directory: Path, results: dict[str, Any], data: ImageData) -> 
         for name, row in results["table"].items()
         for key, cell in row.items()
     ]
-    write_text(directory / "table.csv", csv_text([("head", "measure", "mean", "std"), *cells]))
+    with unless_held_open():
+        write_text(directory / "table.csv", csv_text([("head", "measure", "mean", "std"), *cells]))
 
     pictures = {"Training curves": directory / "curves.png"}
     histories = {name: [folder.read_history() for folder in folders[name]] for name in runs}

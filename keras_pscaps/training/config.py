@@ -1,18 +1,26 @@
 """Everything that decides a training run."""
 
-import math
 import os
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.errors import InputError, check_choice, check_count, check_positive
 from keras_pscaps.files import PathLike
-from keras_pscaps.presets import PRESETS
+from keras_pscaps.presets import PRESETS, TASKS
 from keras_pscaps.recipes import Recipe, get_recipe
 
 STRATEGIES = ("single", "cores", "mirrored", "multi-worker")
 # These may change when a run is resumed: data can move, and the run's fingerprint guards it.
-_MOVABLE = ("data", "data_dir", "strategy")
+_MOVABLE = ("data", "data_dir", "strategy", "backbone_weights")
+DEFAULT_EPOCHS = 10
+_MOST = {"epochs": 100_000, "batch_size": 1_000_000, "iterations": 100, "depth": 100}
+_MOST_STEPS = 10_000_000
+_INSTEAD_IN_DETECTION = {
+    "image_size": "A detector works out its scale from the objects' sizes",
+    "decoder": "A window head has no decoder",
+    "canvas": "A detector trains on whole scenes",
+    "cutout": "A detector's scenes hide parts of objects already",
+}
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,8 @@ class TrainConfig:
 
     Attributes:
         epochs: Defaults to 10, and to the paper's 100 under its recipe.
-        validation_split: Defaults to 0.05, and to 0 under the paper's recipe.
+        validation_split: Defaults to 0.05, to 0.1 for a detector, and to 0 under the paper's
+            recipe.
         seed: Fixes the weights, the order and the augmentation. Which images are held out does not
             depend on it, so every run on one data set has the same test split.
         canvas: Replaces the recipe's.
@@ -29,7 +38,12 @@ class TrainConfig:
         xla: None uses XLA on a GPU only.
         from_model: A model to fine-tune. It gives the defaults for the head and the image shape.
         strategy: `"single"`, `"cores"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the
-            global size.
+            global size, and defaults to 64 images or 8 scenes.
+        task: `"classify"` or `"detect"`.
+        backbone: A name or a `.keras` file. Defaults to `"paper"`, and to `"resnet18"` to detect.
+        flip: Whether a mirrored object keeps its class. A detector takes it that it does.
+        turn: For a detector, whether an object keeps its class at any angle. Likewise.
+        steps: For a detector, the steps in an epoch. By default the data decides.
     """
 
     data: PathLike
@@ -45,7 +59,7 @@ class TrainConfig:
     decoder: bool = False
     recipe: str | Recipe = "tuned"
     epochs: int | None = None
-    batch_size: int = 64
+    batch_size: int = None  # type: ignore[assignment]
     learning_rate: float | None = None
     seed: int = 0
     flip: bool | None = None
@@ -55,16 +69,43 @@ class TrainConfig:
     precision: str = "float32"
     from_model: PathLike | None = None
     strategy: str = "single"
+    task: str = "classify"
+    backbone: PathLike | None = None
+    backbone_weights: PathLike | None = None
+    depth: int | None = None
+    turn: bool | None = None
+    steps: int | None = None
 
     def __post_init__(self) -> None:
-        if self.epochs is not None:
-            check_count("epochs", self.epochs)
-        check_count("batch_size", self.batch_size)
-        check_count("seed", self.seed, minimum=0)
+        check_choice("task", self.task, TASKS)
+        if self.batch_size is None:
+            object.__setattr__(self, "batch_size", 8 if self.task == "detect" else 64)
+        for name in ("epochs", "batch_size", "iterations", "depth", "steps"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), maximum=_MOST.get(name, _MOST_STEPS))
+        check_count("seed", self.seed, minimum=0, maximum=2**32 - 1)
         check_choice("strategy", self.strategy, STRATEGIES)
-        if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
-            raise InputError(f"`learning_rate` must be above zero. Received: {self.learning_rate}")
+        if self.learning_rate is not None:
+            check_positive("learning_rate", self.learning_rate)
+        if not isinstance(self.backbone, str | os.PathLike | None):
+            raise InputError(
+                "A run records its backbone as a name or a path. Save the model with "
+                '`model.save("backbone.keras")`, and give that file.'
+            )
+        self._check_options_suit_task()
         self.full_recipe()
+
+    def _check_options_suit_task(self) -> None:
+        for name, reason in _INSTEAD_IN_DETECTION.items():
+            value = getattr(self, name)
+            if self.task == "detect" and value is not None and value is not False:
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(
+                    f"{flag} has no meaning with --task detect. {reason}: leave it out."
+                )
+        for name in ("turn", "steps"):
+            if self.task != "detect" and getattr(self, name) is not None:
+                raise InputError(f"--{name} is for a detector. Add --task detect, or leave it out.")
 
     def full_recipe(self) -> Recipe:
         changes: dict[str, Any] = {"canvas": self.canvas, "cutout": self.cutout}
@@ -75,13 +116,17 @@ class TrainConfig:
     def resolved(self) -> "TrainConfig":
         """With the recipe's constants written out and paths absolute, as a run folder stores it."""
         recipe = self.full_recipe()
-        epochs, validation_split = (100, 0.0) if recipe.name == "paper" else (10, 0.05)
+        epochs, validation_split = (100, 0.0) if recipe.name == "paper" else (DEFAULT_EPOCHS, 0.05)
+        if self.task == "detect":
+            epochs, validation_split = DEFAULT_EPOCHS, 0.1
         size = self.image_size
         return replace(
             self,
             data=_absolute_if_path(self.data),
             data_dir=self.data_dir and os.path.abspath(os.path.expanduser(self.data_dir)),
             from_model=self.from_model and _absolute_if_path(self.from_model),
+            backbone=_absolute_if_file(self.backbone),
+            backbone_weights=_absolute_if_file(self.backbone_weights),
             image_size=(size, size) if isinstance(size, int) else size and (size[0], size[1]),
             recipe=recipe,
             epochs=self.epochs or epochs,
@@ -120,3 +165,9 @@ def _absolute_if_path(source: PathLike) -> str:
         return source
     path = os.path.expanduser(source)
     return os.path.abspath(path) if os.path.exists(path) else path
+
+
+def _absolute_if_file(name: PathLike | None) -> str | None:
+    if name is None:
+        return None
+    return os.path.abspath(os.path.expanduser(name)) if os.path.splitext(name)[1] else str(name)

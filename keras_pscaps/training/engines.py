@@ -4,13 +4,12 @@ import contextlib
 import math
 import os
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import keras
 
 from keras_pscaps.backends import BACKEND, require_tensorflow_backend
-from keras_pscaps.data.pipeline import Batches
+from keras_pscaps.data.pipeline import BatchSource
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.compiling import has_gpu
 from keras_pscaps.training import cores
@@ -21,6 +20,7 @@ _IMAGES_PER_CORE = 16
 
 class FitEngine:
     is_chief = True
+    one_device = True
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         """The context in which to make the model."""
@@ -30,13 +30,17 @@ class FitEngine:
         """Checks that every process has the same value."""
 
     def run_epoch(
-        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+        self,
+        model: keras.Model,
+        batches: BatchSource,
+        epoch: int,
+        progress: keras.callbacks.Callback,
     ) -> dict[str, float]:
-        """Returns the mean `loss` and `accuracy`. It ends early if `progress` stops training."""
+        """Returns the mean `loss` and metrics. It ends early if `progress` stops training."""
         on_tensorflow = BACKEND == "tensorflow"
-        if len(batches.split) % batches.batch_size == 1:
+        if batches.examples % batches.batch_size == 1:
             # oneDNN takes far longer over one image than over two.
-            batches = replace(batches, multiple=max(2, batches.multiple))
+            batches = batches.filled_to(2)
         with warnings.catch_warnings():
             # Said of a generator whose length is no multiple of steps_per_execution.
             warnings.filterwarnings("ignore", "Your input ran out of data")
@@ -47,7 +51,7 @@ class FitEngine:
                 verbose=0,
                 callbacks=[progress],
             ).history
-        return {name: float(history.get(name, [math.nan])[-1]) for name in ("loss", "accuracy")}
+        return {"loss": math.nan} | {name: float(values[-1]) for name, values in history.items()}
 
 
 class CoresEngine(FitEngine):
@@ -68,7 +72,11 @@ class CoresEngine(FitEngine):
         self.is_split = False
 
     def run_epoch(
-        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+        self,
+        model: keras.Model,
+        batches: BatchSource,
+        epoch: int,
+        progress: keras.callbacks.Callback,
     ) -> dict[str, float]:
         if not self.is_split:
             cores.split_over_cores(model, count_shares(batches.batch_size))
@@ -87,6 +95,8 @@ def _usable_cores() -> int:
 class MirroredEngine(FitEngine):
     """Every GPU of this machine, or, without one, every CPU device."""
 
+    one_device = False
+
     def __init__(self) -> None:
         tf = require_tensorflow_backend("--strategy mirrored")
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
@@ -96,10 +106,14 @@ class MirroredEngine(FitEngine):
         return self.strategy.scope()
 
     def run_epoch(
-        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+        self,
+        model: keras.Model,
+        batches: BatchSource,
+        epoch: int,
+        progress: keras.callbacks.Callback,
     ) -> dict[str, float]:
         devices = self.strategy.num_replicas_in_sync
         if batches.batch_size % devices:
             raise InputError(f"--batch-size must be a multiple of the {devices} devices.")
         # oneDNN's convolution fails on a device that a short last batch leaves empty.
-        return super().run_epoch(model, replace(batches, multiple=devices), epoch, progress)
+        return super().run_epoch(model, batches.filled_to(devices), epoch, progress)

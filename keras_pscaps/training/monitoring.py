@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import time
 from typing import Any
 
 import keras
@@ -16,12 +17,19 @@ from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size
 from keras_pscaps.training.run_folder import RunFolder
 
+_STEPS_TIMED = 30
+
 
 class Progress(keras.callbacks.Callback):
-    """One epoch's progress bar. It also ends the epoch once the loss is not finite."""
+    """One epoch's progress bar. It also ends the epoch once the loss is not finite.
 
-    def __init__(self, title: str, steps: int, shown: bool) -> None:
+    Given the `steps_to_come` of the whole run, it says how long they will take.
+    """
+
+    def __init__(self, title: str, steps: int, shown: bool, steps_to_come: int = 0) -> None:
         super().__init__()
+        self.steps_to_come = steps_to_come if shown else 0
+        self._first: tuple[int, float] | None = None
         # A log file gets a line now and then; a terminal gets a live bar.
         self.bar = tqdm(desc=title, total=steps, unit="step", disable=not shown, leave=False)
         if shown and not self.bar.fp.isatty():
@@ -33,6 +41,15 @@ class Progress(keras.callbacks.Callback):
         self.bar.update(min(batch + 1, self.bar.total) - self.bar.n)
         if not math.isfinite(loss):
             self.model.stop_training = True
+        # The first step compiles, so timing starts after it.
+        first_step, start = self._first = self._first or (batch, time.perf_counter())
+        if self.steps_to_come and (
+            batch >= first_step + _STEPS_TIMED or self.bar.n == self.bar.total
+        ):
+            pace = (time.perf_counter() - start) / max(1, batch - first_step)
+            minutes = max(1, round(pace * self.steps_to_come / 60))
+            self.bar.write(f"Training will take about {minutes} minute(s).", self.bar.fp)
+            self.steps_to_come = 0
 
 
 class _SingleEvaluation(keras.callbacks.Callback):
@@ -64,7 +81,7 @@ def can_pair(model: keras.Model, singles: Split) -> bool:
     return not has_fixed_size(model) and len(set(singles.labels.tolist())) > 1
 
 
-def epoch_callbacks(
+def classifier_callbacks(
     model: keras.Model, data: ImageData, folder: RunFolder
 ) -> list[keras.callbacks.Callback]:
     """Scores come from the validation split alone. Without one, test images are only drawn."""
@@ -78,8 +95,15 @@ def epoch_callbacks(
         if validation:
             callbacks.append(Top2Evaluation(shown, prefix="val_"))
     callbacks.append(ProbAMCallback(shown, folder.heatmaps))
+    return callbacks
+
+
+def started(
+    callbacks: list[keras.callbacks.Callback], model: keras.Model, folder: RunFolder
+) -> list[keras.callbacks.Callback]:
+    """The callbacks, and TensorBoard's if it is installed, set to watch the model."""
     if BACKEND == "tensorflow" and importlib.util.find_spec("tensorboard"):
-        callbacks.append(_TensorBoard(folder))
+        callbacks = [*callbacks, _TensorBoard(folder)]
     for callback in callbacks:
         callback.set_model(model)
         callback.on_train_begin()

@@ -16,12 +16,14 @@ import keras
 import numpy as np
 
 from keras_pscaps.backends import Tensor, require_tensorflow_backend
-from keras_pscaps.data.pipeline import Batch, Batches
+from keras_pscaps.data.pipeline import Batch, BatchSource
 from keras_pscaps.errors import InputError, TrainingError
 from keras_pscaps.training.engines import FitEngine
 
 
 class MultiWorkerEngine(FitEngine):
+    one_device = False
+
     def __init__(self) -> None:
         self.tf = require_tensorflow_backend("--strategy multi-worker")
         _check_tf_config()
@@ -62,13 +64,18 @@ class MultiWorkerEngine(FitEngine):
             )
 
     def run_epoch(
-        self, model: keras.Model, batches: Batches, epoch: int, progress: keras.callbacks.Callback
+        self,
+        model: keras.Model,
+        batches: BatchSource,
+        epoch: int,
+        progress: keras.callbacks.Callback,
     ) -> dict[str, float]:
         progress.set_model(model)
         model.stop_training = False
-        totals, seen, logs = np.zeros(2), 0, {"loss": math.nan, "accuracy": math.nan}
+        names = ("loss", "accuracy") if len(model.outputs[0].shape) == 2 else ("loss",)
+        totals, seen, logs = np.zeros(len(names)), 0, dict.fromkeys(names, math.nan)
         for step in range(len(batches)):
-            size = min(batches.batch_size, len(batches.split) - seen)
+            size = min(batches.batch_size, batches.examples - seen)
             totals += size * self._train_step(model, partial(batches.batch, epoch, step), size)
             seen += size
             logs = dict(zip(logs, (totals / seen).tolist(), strict=True))
@@ -113,7 +120,7 @@ class MultiWorkerEngine(FitEngine):
             # Every replica must join the step. This stand-in has no weight in the gradient.
             images, labels = (
                 np.zeros((1, *images.shape[1:]), images.dtype),
-                np.zeros(1, labels.dtype),
+                np.zeros((1, *labels.shape[1:]), labels.dtype),
             )
         return tuple(map(self.tf.constant, (images, labels, np.float32(part))))
 
@@ -127,8 +134,11 @@ class MultiWorkerEngine(FitEngine):
                 # Keras divides by the number of replicas; their shares may be unequal.
                 loss = model.compute_loss(images, labels, scores) * replicas * part
                 scaled = model.optimizer.scale_loss(loss)
-            right = tf.reduce_mean(tf.cast(tf.argmax(scores, -1) == labels, tf.float32))
-            return tape.gradient(scaled, model.trainable_weights), tf.stack([loss, right * part])
+            totals = [loss]
+            if scores.shape.rank == 2:
+                right = tf.cast(tf.argmax(scores, -1) == labels, tf.float32)
+                totals.append(tf.reduce_mean(right) * part)
+            return tape.gradient(scaled, model.trainable_weights), tf.stack(totals)
 
         def replica_step(inputs: tuple[Tensor, ...]) -> Tensor:
             gradients, totals = gradients_and_totals(*inputs)

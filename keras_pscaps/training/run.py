@@ -4,34 +4,29 @@ import math
 import sys
 import time
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
 from keras_pscaps.backends import BACKEND
-from keras_pscaps.data.image_data import ImageData
-from keras_pscaps.data.pipeline import Batches
+from keras_pscaps.data.pipeline import BatchSource
+from keras_pscaps.data.provenance import Manifest, without_trained
 from keras_pscaps.errors import InputError, TrainingError
-from keras_pscaps.evaluation.classification import (
-    calibrate_threshold,
-    scenes_for,
-    single_accuracy,
-    top2_accuracies,
-)
-from keras_pscaps.files import PathLike, read_json, write_json
-from keras_pscaps.inference import Runner
-from keras_pscaps.models.info import model_info, set_threshold
-from keras_pscaps.models.loading import save_model
-from keras_pscaps.models.precision import float32_copy
-from keras_pscaps.recipes import Recipe
-from keras_pscaps.reporting.report import write_run_report
+from keras_pscaps.files import PathLike, write_json
+from keras_pscaps.models.compiling import fit_to_machine
+from keras_pscaps.models.info import model_info
+from keras_pscaps.models.loading import open_keras_file, save_model
 from keras_pscaps.training import setup
+from keras_pscaps.training.classification import ClassificationTask
 from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.detection import DetectionTask
 from keras_pscaps.training.engines import CoresEngine, FitEngine, MirroredEngine
-from keras_pscaps.training.monitoring import Progress, can_pair, epoch_callbacks
+from keras_pscaps.training.monitoring import Progress, started
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
-from keras_pscaps.training.run_folder import History, RunFolder, locked
+from keras_pscaps.training.run_folder import History, RunFolder, locked, unless_held_open
+from keras_pscaps.training.task import Task
 
 _ENGINES = {
     "single": FitEngine,
@@ -39,7 +34,6 @@ _ENGINES = {
     "mirrored": MirroredEngine,
     "multi-worker": MultiWorkerEngine,
 }
-_FEWEST_IMAGES_TO_CALIBRATE = 50
 
 
 def train(
@@ -50,7 +44,7 @@ def train(
     overwrite: bool = False,
     verbose: bool = True,
 ) -> dict[str, Any]:
-    """Trains, writes the run folder, and returns the last epoch's metrics on the test split.
+    """Trains, writes the run folder, and returns the last epoch's metrics on held-out images.
 
     Args:
         config: What to train. None, with `resume`, takes the folder's own.
@@ -74,11 +68,8 @@ def train(
     config = config.resolved()
     engine = _ENGINES[config.strategy]()
     with locked(folder.path) if engine.is_chief else nullcontext():
-        if engine.is_chief and not (resume or overwrite) and (found := folder.existing_files()):
-            raise InputError(
-                f"{folder.path} already holds {found[0].name}. Continue that run with --resume, "
-                "replace it with --overwrite, or choose another --out."
-            )
+        if engine.is_chief and not resume:
+            folder.check_free(overwrite)
         return _Run(config, folder, engine, resume, verbose and engine.is_chief).complete()
 
 
@@ -90,71 +81,108 @@ class _Run:
         self.resume, self.verbose = resume, verbose
         self.epochs = config.epochs or 0
         self.history: History = folder.read_history() if resume else []
+        if resume and not self.history and folder.model.exists() and not folder.metrics.exists():
+            raise InputError(
+                f"{folder.checkpoint} is missing, so this run cannot go on. Restore it, or start a "
+                f"new run from {folder.model} with --from."
+            )
 
     def complete(self) -> dict[str, Any]:
-        if self.resume and self.folder.metrics.exists():
-            self._say(f"{self.folder.path} is already finished.")
-            return read_json(self.folder.metrics) if self.engine.is_chief else {}
-        data, model = self._prepare()
-        batches = data.numpy_batches(
-            "train",
-            self.config.batch_size,
-            recipe=Recipe(**model_info(model)["recipe"]),
-            seed=self.config.seed,
-            flip=self.config.flip,
-        )
-        # Scores, pictures and model.keras come from a plain float32 copy on one device.
-        copy = float32_copy(model)
-        callbacks = epoch_callbacks(copy, data, self.folder) if self.engine.is_chief else []
-        for epoch in range(len(self.history), self.epochs):
-            logs = self._train_epoch(model, batches, epoch)
+        folder = self.folder
+        if self.resume and folder.metrics.exists() and folder.model.exists():
+            metrics = folder.read_metrics()
+            self._say(f"{folder.path} is already finished.")
+            if self.engine.is_chief and self.history:
+                with unless_held_open():
+                    folder.write_history(self.history)
+            return metrics if self.engine.is_chief else {}
+        task, model = self._prepare()
+        fit_to_machine(model, self.config.xla, self.engine.one_device)
+        batches, copy = task.batches(model), task.plain_copy(model)
+        callbacks = started(task.callbacks(copy), copy, folder) if self.engine.is_chief else []
+        first_epoch = len(self.history)
+        for epoch in range(first_epoch, self.epochs):
+            logs = self._train_epoch(model, batches, epoch, forecast=epoch == first_epoch)
             copy.set_weights(model.get_weights())
             for callback in callbacks:
-                callback.on_epoch_end(epoch, logs)
+                with unless_held_open():
+                    callback.on_epoch_end(epoch, logs)
             self.history.append({"epoch": epoch + 1, **logs})
             if self.engine.is_chief:
-                self.folder.write_checkpoint(model, self.history)
-                self.folder.write_history(self.history)
-                save_model(copy, self.folder.model)
+                self._save_epoch(model, copy)
             figures = "  ".join(f"{name} {value:.4g}" for name, value in logs.items())
             self._say(f"Epoch {epoch + 1}/{self.epochs}  {figures}")
         self.engine.agree_on("the number of epochs", len(self.history))
-        return self._finish(copy, data) if self.engine.is_chief else {}
+        return self._finish(task, copy) if self.engine.is_chief else {}
 
-    def _prepare(self) -> tuple[ImageData, keras.Model]:
+    def _prepare(self) -> tuple[Task, keras.Model]:
         """Everything that can be refused is tried before an old run is cleared away."""
         config, engine, folder = self.config, self.engine, self.folder
         engine.agree_on("the epoch to start from", len(self.history))
         if self.history:
             with engine.scope():
-                known = keras.models.load_model(folder.checkpoint)
+                known = open_keras_file(folder.checkpoint, compile=True)
         else:
             known = setup.source_model(config)
-        data = setup.load_data(config, known and model_info(known)["input_shape"])
-        fingerprint = setup.fingerprint(data)
-        if self.history and fingerprint != folder.read_header()["data_fingerprint"]:
-            raise InputError(
-                f"The data at {config.data} is not what this run started with. Restore it, or "
-                f"start a new run from these weights with --from {folder.path}."
-            )
+        kind = DetectionTask if config.task == "detect" else ClassificationTask
+        task: Task = kind(config, folder, known, self._say)
+        fingerprint, manifest = task.fingerprint(), self._manifest(task)
+        if self.history:
+            self._check_same_data(fingerprint, manifest)
         engine.agree_on("the data", int(fingerprint[:15], 16))
-        self._say(f"{data}")
+        self._say(f"{task.data}")
         if self.history:
             self._say(f"Resuming after epoch {len(self.history)}.")
-            return data, known
+            return task, known
         keras.utils.set_random_seed(config.seed)
-        steps = math.ceil(len(data.split("train")) / config.batch_size)
         with engine.scope():
-            model = setup.first_model(config, data, steps * self.epochs, known)
+            model = task.first_model()
             model.optimizer.build(model.trainable_variables)
         if engine.is_chief:
             if not self.resume:
                 folder.clear()
             folder.write_config(config, fingerprint, BACKEND)
-        return data, model
+            folder.write_manifest(manifest)
+        return task, model
 
-    def _train_epoch(self, model: keras.Model, batches: Batches, epoch: int) -> dict[str, float]:
-        progress = Progress(f"Epoch {epoch + 1}/{self.epochs}", len(batches), self.verbose)
+    def _manifest(self, task: Task) -> Manifest:
+        """Also keeps what a fine-tuned model has seen before out of the scored splits."""
+        if self.history:
+            recorded = self.folder.read_manifest()
+            inherited = recorded.inherited if recorded else ()
+        else:
+            source = RunFolder.of_model(self.config.from_model or "")
+            recorded = source.read_manifest() if source and self.config.from_model else None
+            inherited = recorded.trained_on if recorded else ()
+        manifest = Manifest.of(task.data)
+        if inherited and not (recorded and recorded.has_same_images(manifest)):
+            task.data = without_trained(task.data, inherited, home="train")
+            manifest = Manifest.of(task.data)
+        return replace(manifest, inherited=inherited)
+
+    def _check_same_data(self, fingerprint: str, manifest: Manifest) -> None:
+        recorded = self.folder.read_manifest()
+        same_images = recorded is None or recorded.has_same_images(manifest)
+        if not same_images or fingerprint != self.folder.read_header()["data_fingerprint"]:
+            changes = "" if same_images or not recorded else f" {recorded.changes_in(manifest)}"
+            raise InputError(
+                f"The data at {self.config.data} is not what this run started with. Restore it, "
+                f"or start a new run from these weights with --from {self.folder.path}.{changes}"
+            )
+
+    def _save_epoch(self, model: keras.Model, copy: keras.Model) -> None:
+        with unless_held_open():
+            self.folder.write_checkpoint(model, self.history)
+        with unless_held_open():
+            self.folder.write_history(self.history)
+        with unless_held_open():
+            save_model(copy, self.folder.model)
+
+    def _train_epoch(
+        self, model: keras.Model, batches: BatchSource, epoch: int, forecast: bool
+    ) -> dict[str, float]:
+        to_come = len(batches) * (self.epochs - epoch) * (forecast and self.config.task == "detect")
+        progress = Progress(f"Epoch {epoch + 1}/{self.epochs}", len(batches), self.verbose, to_come)
         start = time.perf_counter()
         with closing(progress.bar):
             logs = self.engine.run_epoch(model, batches, epoch, progress)
@@ -170,33 +198,22 @@ class _Run:
         optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
         return {**logs, "learning_rate": float(optimizer.learning_rate), "seconds": seconds}
 
-    def _finish(self, model: keras.Model, data: ImageData) -> dict[str, Any]:
-        self._say("Scoring on the test split.")
-        if len(data.splits.get("validation", ())) >= _FEWEST_IMAGES_TO_CALIBRATE:
-            set_threshold(model, calibrate_threshold(model, data))
-        save_model(model, self.folder.model)
-        self.folder.write_history(self.history)
-        test, scorer = data.split("test"), Runner(model)
-        scores = scorer(test.images)
-        metrics: dict[str, Any] = {
-            "sa": single_accuracy(scores, test.labels),
-            "ta": None,
-            "tca": None,
-        }
-        scored_pairs = None
-        if can_pair(model, test):
-            pairs = scenes_for(model, test)
-            scored_pairs = pairs, scorer(pairs.images)
-            metrics |= top2_accuracies(scored_pairs[1], pairs.labels)
-        metrics |= {
+    def _finish(self, task: Task, model: keras.Model) -> dict[str, Any]:
+        metrics = task.score(model) | {
             "threshold": model_info(model)["threshold"],
             "epochs": len(self.history),
             "parameters": sum(math.prod(weight.shape) for weight in model.trainable_weights),
             "training_seconds": sum(row["seconds"] for row in self.history),
-            "images": {name: len(split) for name, split in data.splits.items()},
+            "images": {name: len(split) for name, split in task.data.splits.items()},
         }
-        write_run_report(self.folder, model, metrics, (test, scores), scored_pairs)
-        write_json(self.folder.metrics, metrics)
+        with unless_held_open():
+            self.folder.write_history(self.history)
+        with unless_held_open():
+            task.write_report(model, metrics)
+        # The run counts as finished only once its last model is in place.
+        with unless_held_open():
+            save_model(model, self.folder.model)
+            write_json(self.folder.metrics, metrics)
         return metrics
 
     def _say(self, message: str) -> None:

@@ -1,21 +1,22 @@
 """The run folder's format. `docs/training.md` describes it for users."""
 
 import json
+import os
 import platform
 import shutil
+import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 
 import keras_pscaps
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import (
-    STAGING_PREFIX,
     PathLike,
     atomic_path,
     csv_text,
@@ -23,9 +24,13 @@ from keras_pscaps.files import (
     write_json,
     write_text,
 )
+from keras_pscaps.owned import RUN_SUBFOLDERS, holds_run, leftovers, own_files
 from keras_pscaps.training.config import TrainConfig
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from keras_pscaps.data.provenance import Manifest
+
+FORMAT = 2
 _HISTORY_MEMBER = "history.json"
 
 History = list[dict[str, Any]]
@@ -45,11 +50,32 @@ def locked(folder: Path) -> Iterator[None]:
             f"{folder} is in use by another process. Wait for it to end, or choose another --out."
         ) from None
     try:
-        for leftover in [*folder.glob(f"{STAGING_PREFIX}*"), *folder.glob(f"*/{STAGING_PREFIX}*")]:
+        for leftover in leftovers(folder):
             shutil.rmtree(leftover, ignore_errors=True)
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def unless_held_open() -> Iterator[None]:
+    """Windows does not let a file be replaced while another program, such as Excel, has it open."""
+    try:
+        yield
+    except PermissionError as error:
+        warnings.warn(
+            f"{error.filename2 or error.filename} was not updated ({error.strerror}). If another "
+            "program has it open, close it. The next epoch, or `train --resume`, writes it again.",
+            stacklevel=3,
+        )
+
+
+@contextmanager
+def _reading(file: Path, remedy: str = "Restore it.") -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{file} is damaged ({error}). {remedy}") from error
 
 
 class RunFolder:
@@ -66,22 +92,81 @@ class RunFolder:
         self.history = self.path / "history.csv"
         self.model = self.path / "model.keras"
         self.metrics = self.path / "metrics.json"
+        self.manifest = self.path / "images.json"
         self.report = self.path / "report.html"
         self.analysis = self.path / "analysis.json"
         self.heatmaps = self.path / "heatmaps"
         self.tensorboard = self.path / "tensorboard"
 
+    @classmethod
+    def of_model(cls, source: PathLike) -> "RunFolder | None":
+        """The run that a model, named as `load_model` takes it, belongs to."""
+        folder = cls(source)
+        if folder.path.name in (folder.model.name, folder.checkpoint.name):
+            folder = cls(folder.path.parent)
+        is_run = folder.config.exists() and (folder.checkpoint.exists() or holds_run(folder.path))
+        return folder if is_run else None
+
     def existing_files(self) -> list[Path]:
         """In an order of deletion that never leaves a folder that looks like another run's."""
         own = (self.metrics, self.analysis, self.report, self.checkpoint, self.model, self.history)
-        return [p for p in (*own, self.heatmaps, self.tensorboard, self.config) if p.exists()]
+        subfolders = [self.path / name for name in RUN_SUBFOLDERS]
+        return [p for p in (*own, self.manifest, *subfolders, self.config) if os.path.lexists(p)]
+
+    def check_free(self, overwrite: bool) -> None:
+        """Refuses to start a run over another, or over any file that is not a run's."""
+        found = self.existing_files()
+        is_run = holds_run(self.path) or self._has_own_checkpoint()
+        if foreign := [p for p in found if not is_run or p.is_dir() != (p.name in RUN_SUBFOLDERS)]:
+            raise InputError(
+                f"{self.path} already holds {foreign[0].name}, which is not from a run of this "
+                "package, so it is never replaced. Move it, or choose another --out."
+            )
+        if found and not overwrite:
+            raise InputError(
+                f"{self.path} already holds {found[0].name}. Continue that run with --resume, "
+                "replace it with --overwrite, or choose another --out."
+            )
+
+    def _has_own_checkpoint(self) -> bool:
+        with suppress(InputError, OSError):
+            return bool(self.read_history())
+        return False
 
     def clear(self) -> None:
+        """Deletes the run. Other files stay, in its subfolders too, and so do linked folders."""
         for path in self.existing_files():
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+            for file in own_files(path) if path.name in RUN_SUBFOLDERS else [path]:
+                with unless_held_open() if file == self.history else nullcontext():
+                    file.unlink()
+            with suppress(OSError):
+                path.rmdir()
+
+    def write_manifest(self, manifest: "Manifest") -> None:
+        write_text(self.manifest, json.dumps(vars(manifest)))
+
+    def read_manifest(self) -> "Manifest | None":
+        """None for a run of format 1, which did not record its images."""
+        from keras_pscaps.data.provenance import Manifest
+
+        remedy = "Restore it, or copy model.keras out of the folder to use it without its record."
+        if self.read_header()["format"] == 1:
+            return None
+        if not self.manifest.exists():
+            raise InputError(
+                f"{self.manifest}, the list of this run's images, is missing. {remedy}"
+            )
+        with _reading(self.manifest, remedy):
+            return Manifest.from_json(read_json(self.manifest))
+
+    def read_analysis(self) -> dict[str, Any]:
+        with _reading(self.analysis, "Delete it, and it is measured again."):
+            return {**read_json(self.analysis)} if self.analysis.exists() else {}
+
+    def read_metrics(self) -> dict[str, Any]:
+        with _reading(self.metrics, "Delete it, and `train --resume` writes it again."):
+            metrics = read_json(self.metrics)
+            return metrics | {key: metrics[key] for key in ("epochs", "threshold")}
 
     def write_config(self, config: TrainConfig, data_fingerprint: str, backend: str) -> None:
         versions = {"keras_pscaps": keras_pscaps.__version__, "python": platform.python_version()}
@@ -95,6 +180,8 @@ class RunFolder:
         try:
             header = read_json(self.config)
             written_format = int(header["format"])
+            if written_format <= FORMAT:
+                header |= {key: header[key] for key in ("versions", "data_fingerprint")}
         except FileNotFoundError:
             raise InputError(
                 f"{self.path} holds no run: it has no config.json. Check the path, or start one "
@@ -110,10 +197,9 @@ class RunFolder:
         return header
 
     def read_config(self) -> TrainConfig:
-        try:
-            return TrainConfig.from_json(self.read_header()["config"])
-        except (TypeError, KeyError) as error:
-            raise InputError(f"{self.config} is damaged ({error}). Restore it.") from error
+        header = self.read_header()
+        with _reading(self.config):
+            return TrainConfig.from_json(header["config"])
 
     def write_checkpoint(self, model: Any, history: History) -> None:
         with atomic_path(self.checkpoint) as draft:
@@ -124,14 +210,10 @@ class RunFolder:
     def read_history(self) -> History:
         if not self.checkpoint.exists():
             return []
-        try:
-            with zipfile.ZipFile(self.checkpoint) as archive:
-                return json.loads(archive.read(_HISTORY_MEMBER))
-        except (zipfile.BadZipFile, KeyError) as error:
-            raise InputError(
-                f"{self.checkpoint} is damaged. Restore it, or start a new run from "
-                f"{self.model} with --from."
-            ) from error
+        remedy = f"Restore it, or start a new run from {self.model} with --from."
+        with _reading(self.checkpoint, remedy), zipfile.ZipFile(self.checkpoint) as archive:
+            rows = json.loads(archive.read(_HISTORY_MEMBER))
+            return [row | {"seconds": float(row["seconds"])} for row in rows]
 
     def write_history(self, history: History) -> None:
         columns = list(history[0])

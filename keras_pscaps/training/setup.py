@@ -1,4 +1,4 @@
-"""From a configuration to its data and its first model."""
+"""From a configuration to a classifier's data and its first model."""
 
 import hashlib
 import json
@@ -9,15 +9,16 @@ import numpy as np
 
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.load import load_dataset
-from keras_pscaps.errors import InputError
+from keras_pscaps.errors import InputError, check_choice
 from keras_pscaps.models.backbones.paper import count_stages
 from keras_pscaps.models.build import build_model
+from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import model_info
 from keras_pscaps.models.loading import load_model
 from keras_pscaps.recipes import Recipe
+from keras_pscaps.training import fine_tuning
 from keras_pscaps.training.config import TrainConfig
 
-_FINE_TUNING_RATE_FACTOR = 0.3
 # A training step needs about 2 KiB for each pixel of the batch, so this is about 30 GiB.
 _MAX_PIXELS_PER_BATCH = 16_000_000
 
@@ -31,6 +32,7 @@ def load_data(config: TrainConfig, shape: tuple[int, int, int] | None) -> ImageD
         image_size=config.image_size or (shape and shape[:2]),
         channels=config.channels or (shape[2] if shape and shape[2] in (1, 3) else None),
         skip_corrupt=config.skip_corrupt,
+        task="classify",
     )
     height, width, _ = data.input_shape
     if min(config.batch_size, len(data.split("train"))) * height * width > _MAX_PIXELS_PER_BATCH:
@@ -58,7 +60,8 @@ def source_model(config: TrainConfig) -> keras.Model | None:
 def recipe_for(config: TrainConfig, head: str) -> Recipe:
     """Heads that are tied to positions would be trained on one framing and tested on another."""
     recipe = config.full_recipe()
-    if head == "sabour" or (head in ("fc", "cnn") and config.canvas is None):
+    check_choice("head", head, HEADS)
+    if HEADS[head].tied_to_positions and (head == "sabour" or config.canvas is None):
         return replace(recipe, canvas=1.0)
     return recipe
 
@@ -68,35 +71,22 @@ def first_model(
 ) -> keras.Model:
     known = model_info(source) if source else {}
     head = config.head or known.get("head", "ps")
-    inherited = known if known.get("head") == head else {}
-    recipe, rate = recipe_for(config, head), config.learning_rate
-    routing = config.routing or inherited.get("routing")
-    mean, std = (known["mean"], known["std"]) if source else data.statistics()
-    if source:
+    if source and known["backbone"] == "paper":
         _check_fits(known["input_shape"], data.input_shape)
-        factor = _FINE_TUNING_RATE_FACTOR * recipe.head_rate(head, routing)
-        rate = rate or factor * (recipe.peak_learning_rate or recipe.learning_rate)
+    options = fine_tuning.model_options(config, head, recipe_for(config, head), source, "paper")
+    if source is None:
+        options["mean"], options["std"] = data.statistics()
     model = build_model(
         head,
         data.name,
         class_names=data.class_names,
         input_shape=data.input_shape,
-        mean=mean,
-        std=std,
-        routing=routing,
-        iterations=(inherited.get("iterations") or 3)
-        if config.iterations is None
-        else config.iterations,
-        similarity=config.similarity or inherited.get("similarity") or "dot",
         decoder=config.decoder,
-        recipe=recipe,
         total_steps=total_steps,
-        learning_rate=rate,
-        precision=config.precision,
-        jit_compile="auto" if config.xla is None else config.xla,
+        **options,
     )
     if source:
-        _copy_weights(source, model)
+        fine_tuning.copy_weights(source, model)
     return model
 
 
@@ -106,19 +96,3 @@ def _check_fits(trained: tuple[int, ...], new: tuple[int, ...]) -> None:
             f"The model to fine-tune was trained on images of {trained}, and {new} needs another "
             "network. Leave out --image-size and --channels, or train from scratch."
         )
-
-
-def _copy_weights(source: keras.Model, target: keras.Model) -> None:
-    """Copies every layer that both have, but the last only if the classes are the same too."""
-    same_classes = model_info(source)["class_names"] == model_info(target)["class_names"]
-    trained = {layer.name: layer.get_weights() for layer in source.layers if layer.weights}
-    copied = 0
-    for layer in target.layers:
-        per_class = layer.name.endswith(("_head", "_output")) or layer.name == "decoder"
-        weights = trained.get(layer.name, [])
-        fits = weights and [w.shape for w in weights] == [tuple(w.shape) for w in layer.weights]
-        if fits and (same_classes or not per_class):
-            layer.set_weights(weights)
-            copied += 1
-    if not copied:
-        raise InputError(f"{source.name!r} shares no layer with {target.name!r}. Leave out --head.")

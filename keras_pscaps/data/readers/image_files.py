@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -15,8 +16,9 @@ from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import ReadOptions, sorted_names
 from keras_pscaps.data.split import Split
 from keras_pscaps.data.store import collect_images
-from keras_pscaps.errors import InputError
+from keras_pscaps.errors import InputError, listing
 from keras_pscaps.files import PathLike
+from keras_pscaps.owned import is_run_output
 
 # The last three cannot be decoded. They are listed so that they are reported, not passed over.
 IMAGE_SUFFIXES = (
@@ -24,7 +26,6 @@ IMAGE_SUFFIXES = (
     ".pgm", ".heic", ".heif", ".avif",
 )  # fmt: skip
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "$recycle.bin"}
-_FILES_NAMED_IN_MESSAGES = 20
 # Below this file size, handing a file to a thread costs more than decoding it.
 _THREADED_BYTES = 32_000
 
@@ -34,23 +35,41 @@ T = TypeVar("T")
 def visible_entries(folder: PathLike) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         kept = [e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_NAMES]
+    kept = [entry for entry in kept if not (entry.is_dir() and is_run_output(Path(entry.path)))]
     return sorted(kept, key=lambda entry: entry.name)
 
 
-def list_images(folder: PathLike, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Every image under a folder, in a fixed order. An unknown extension is judged by content."""
+def list_files(folder: PathLike, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Every file under a folder, in a fixed order, but for hidden ones and the system's own."""
     real = os.path.realpath(folder)
     if real in ancestors:  # a link that loops
         return
     for entry in visible_entries(folder):
-        if entry.is_dir():
-            yield from list_images(entry.path, ancestors | {real})
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
-            yield entry.path
-        elif entry.is_file():
+        yield from list_files(entry.path, ancestors | {real}) if entry.is_dir() else [entry.path]
+
+
+def list_images(folder: PathLike) -> Iterator[str]:
+    """Every image under a folder. An unknown extension is judged by content."""
+    for file in list_files(folder):
+        if file.lower().endswith(IMAGE_SUFFIXES):
+            yield file
+        elif os.path.isfile(file):
             with suppress(UnreadableImageError):
-                peek_shape(entry.path)
-                yield entry.path
+                peek_shape(file)
+                yield file
+
+
+def find_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
+    """The files that a user named, with each folder replaced by its images."""
+    files: list[str] = []
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if not os.path.exists(path):
+            raise InputError(f"There is no file or folder {os.fspath(path)}.")
+        found = list(list_images(path)) if os.path.isdir(path) else [os.fspath(path)]
+        if not found:
+            raise InputError(f"The folder {os.fspath(path)} holds no image.")
+        files += found
+    return files
 
 
 def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions) -> ImageData:
@@ -59,25 +78,28 @@ def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions)
     numbers = {name: number for number, name in enumerate(class_names)}
     paths = [path for rows in files.values() for path, _ in rows]
     shape = options.common_shape(
-        found for found in _attempt(peek_shape, paths, "Measuring") if isinstance(found, tuple)
+        found for found in attempt_each(peek_shape, paths, "Measuring") if isinstance(found, tuple)
     )
     problems: list[str] = []
 
-    def decode(rows: list[tuple[str, str]], labels: list[int]) -> Iterator[np.ndarray]:
-        results = _attempt(lambda p: cover(open_image(p), shape), [p for p, _ in rows], "Reading")
-        for result, (_, name) in zip(results, rows, strict=True):
+    def decode(rows: list[tuple[str, str]], kept: list[tuple[str, str]]) -> Iterator[np.ndarray]:
+        results = attempt_each(
+            lambda p: cover(open_image(p), shape), [p for p, _ in rows], "Reading"
+        )
+        for result, row in zip(results, rows, strict=True):
             if isinstance(result, UnreadableImageError):
                 problems.append(str(result))
             else:
-                labels.append(numbers[name])
+                kept.append(row)
                 yield result
 
     splits = {}
     for split, rows in files.items():
-        labels: list[int] = []
-        images = collect_images(decode(rows, labels))
-        if labels:
-            splits[split] = Split(images, np.array(labels, np.int64))
+        kept: list[tuple[str, str]] = []
+        images = collect_images(decode(rows, kept))
+        if kept:
+            labels = np.array([numbers[name] for _, name in kept], np.int64)
+            splits[split] = Split(images, labels, files=np.array([p for p, _ in kept], object))
     report_unreadable(problems, options.skip_corrupt)
     readable = {label for split in splits.values() for label in np.unique(split.labels)}
     if empty := [name for name in class_names if numbers[name] not in readable]:
@@ -88,18 +110,15 @@ def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions)
 def report_unreadable(problems: list[str], skip: bool) -> None:
     if not problems:
         return
-    listing = "".join(f"\n  {problem}" for problem in problems[:_FILES_NAMED_IN_MESSAGES])
-    if len(problems) > _FILES_NAMED_IN_MESSAGES:
-        listing += f"\n  and {len(problems) - _FILES_NAMED_IN_MESSAGES} more"
     if not skip:
         raise UnreadableImageError(
             f"{len(problems)} file(s) cannot be read. Replace them, or leave them out with "
-            f"--skip-corrupt (`skip_corrupt=True`):{listing}"
+            f"--skip-corrupt (`skip_corrupt=True`):{listing(problems)}"
         )
-    warnings.warn(f"Skipped {len(problems)} unreadable file(s):{listing}", stacklevel=2)
+    warnings.warn(f"Skipped {len(problems)} unreadable file(s):{listing(problems)}", stacklevel=2)
 
 
-def _attempt(
+def attempt_each(
     read: Callable[[str], T], paths: Sequence[str], activity: str
 ) -> Iterator[T | UnreadableImageError]:
     def attempt(path: str) -> T | UnreadableImageError:

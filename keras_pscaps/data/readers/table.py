@@ -1,8 +1,8 @@
 """A CSV of file and label, as spreadsheets save it: any separator, encoding and column order."""
 
-import codecs
 import csv
 import io
+import itertools
 import os
 import re
 import unicodedata
@@ -13,10 +13,12 @@ from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import SPLIT_ALIASES, ReadOptions, class_name
 from keras_pscaps.data.readers.image_files import IMAGE_SUFFIXES, read_labelled
 from keras_pscaps.errors import InputError
+from keras_pscaps.files import read_text
 
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target", "species")
 _SPLIT_HEADINGS = ("split", "set", "subset")
 _MISSING_LABELS = ("", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
+_USUAL_SUFFIXES = (*IMAGE_SUFFIXES, ".JPG", ".JPEG", ".PNG", ".TIF", ".BMP")
 _ROWS_TO_SNIFF = 200
 
 
@@ -62,19 +64,9 @@ def read(path: Path, options: ReadOptions) -> ImageData:
     return read_labelled(files, options)
 
 
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
-
-
 def _parse(path: Path) -> tuple[list[_Row], int]:
     """Returns the rows and the file column, under the separator that names the most images."""
-    # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
-    text = _decode(path.read_bytes()).replace("\0", "").rstrip("\x1a")
+    text = read_text(path)
     best: tuple[int, list[_Row], int] = (0, [], 0)
     for separator in ",;\t| ":
         reader = csv.reader(
@@ -94,7 +86,8 @@ def _parse(path: Path) -> tuple[list[_Row], int]:
     if not best[0]:
         raise InputError(
             f"{path} has no rows of an image file and a label. It should read like "
-            "'file,label' and then 'photos/1.jpg,cat'."
+            "'file,label' and then 'photos/1.jpg,cat'. Paths start from the CSV's folder, and may "
+            "leave out the extension."
         )
     return best[1:]
 
@@ -104,11 +97,12 @@ def _filled(row: _Row) -> int:
 
 
 def _resolve(cell: str, table: Path) -> str:
-    """The cell's path, allowing for Windows's slashes and macOS's accents."""
+    """The cell's path, allowing for Windows's slashes, macOS's accents and no extension."""
     slashed = cell.replace("\\", "/")
     spellings = (cell, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
     paths = [os.path.normpath(os.path.join(table.parent, spelling)) for spelling in spellings]
-    return next(filter(os.path.isfile, paths), paths[0])
+    extended = (path + suffix for path in paths for suffix in _USUAL_SUFFIXES)
+    return next(filter(os.path.isfile, itertools.chain(paths, extended)), paths[0])
 
 
 def _names_image(cell: str, table: Path) -> bool:

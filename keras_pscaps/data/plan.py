@@ -1,0 +1,120 @@
+"""Working out, from the training photos alone, how to train a detector on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from keras_pscaps.data import boxes
+from keras_pscaps.data.box_data import Photo
+from keras_pscaps.data.pasting import Paste
+from keras_pscaps.data.photo_pool import PhotoPool
+from keras_pscaps.data.scene_batches import SceneBatches
+from keras_pscaps.data.transforms import MadeUpBackground, PhotoView, Poses, Relight, WrongSizeView
+from keras_pscaps.errors import InputError
+
+_LARGEST_SCALE = 4
+_FEWEST_SCENES, _MOST_SCENES = 8_000, 12_000
+_TILES_FOR_THOSE_SCENES = 160
+# Each zoom at which objects are taught as background, and its share of the scenes.
+_WRONG_ZOOMS = {3.0: 0.14, 1 / 3: 0.08}
+_ZOOMED_PIXELS, _ZOOMED_PHOTOS = 200_000_000, 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Saved with the model, because detection has to scale photos as training did.
+
+    Attributes:
+        scale: The factor that brings the typical object to `object_size` pixels.
+        object_size: The side that suits the backbone.
+        photo_side: The typical training photo's side, as the root of its area.
+        tile: The side of a training scene.
+        window: The head's window, in cells of the feature map.
+        scenes: How many scenes the whole run should see.
+        crowding: How many objects a real view around one object holds.
+    """
+
+    scale: float
+    object_size: float
+    photo_side: float
+    tile: int
+    window: int
+    scenes: int
+    crowding: float
+
+    def scale_for(self, photo: Photo) -> float:
+        """A photo whose objects are far from the typical size gets a scale of its own."""
+        sizes = object_sides([photo])
+        if not len(sizes):
+            return self.scale * min(1, 2 * self.photo_side / math.sqrt(math.prod(photo.size)))
+        own = self.object_size / float(np.median(sizes))
+        return min(float(np.clip(self.scale, own / 2, own * 1.5)), _LARGEST_SCALE)
+
+
+def object_sides(photos: Sequence[Photo]) -> np.ndarray:
+    """Each object's side, as the root of its box's area."""
+    return np.sqrt(np.concatenate([boxes.areas(photo.boxes[photo.counted]) for photo in photos]))
+
+
+def make_plan(photos: Sequence[Photo], object_size: float, stride: int) -> Plan:
+    sides = object_sides(photos)
+    if not len(sides):
+        raise InputError("No training photo has an object. Add boxes, or check the split.")
+    labels = np.concatenate([photo.labels[photo.counted] for photo in photos])
+    scale = min(object_size / float(np.median(sides)), _LARGEST_SCALE)
+    largest = scale * max(np.median(sides[labels == label]) for label in np.unique(labels))
+    tile = 32 * round(np.clip(1.5 * largest, 2.5 * object_size, 4 * object_size) / 32)
+    scenes = np.clip(6000 + 400 * len(np.unique(labels)) + len(sides), _FEWEST_SCENES, _MOST_SCENES)
+    others = [
+        (photo.counted.sum() - 1) * min(1, (tile / scale) ** 2 / math.prod(photo.size))
+        for photo in photos
+        if photo.counted.any()
+    ]
+    return Plan(
+        scale=scale,
+        object_size=object_size,
+        photo_side=float(np.median([math.sqrt(math.prod(photo.size)) for photo in photos])),
+        tile=tile,
+        # About a third of an object: a wider window blurs neighbours into one peak.
+        window=2 * int(scale * np.median(sides) / stride / 6) + 1,
+        scenes=round(scenes * min(1, (_TILES_FOR_THOSE_SCENES / tile) ** 2)),
+        crowding=1 + float(np.mean(others)),
+    )
+
+
+def scene_batches(
+    photos: Sequence[Photo],
+    plan: Plan,
+    poses: Poses,
+    *,
+    channels: int,
+    batch_size: int,
+    steps: int,
+    seed: int,
+) -> SceneBatches:
+    pool = PhotoPool(photos, [plan.scale_for(photo) for photo in photos])
+    most_pasted = round(1.2 * (plan.tile / plan.object_size) ** 2)
+    # Photos that are crowded already teach more as they are.
+    paste = Paste(pool, poses, 0.85 / plan.crowding**1.5, math.ceil(most_pasted / plan.crowding))
+    wrong_sizes = [
+        WrongSizeView(PhotoView(_zoomed_pool(photos, plan, zoom), poses), pool.usual_sides, share)
+        for zoom, share in _WRONG_ZOOMS.items()
+    ]
+    return SceneBatches(
+        (PhotoView(pool, poses), *wrong_sizes, MadeUpBackground(), paste, Relight()),
+        (plan.tile, plan.tile, channels),
+        most_objects=most_pasted + 8 + math.ceil(8 * plan.crowding),
+        batch_size=batch_size,
+        steps=steps,
+        seed=seed,
+    )
+
+
+def _zoomed_pool(photos: Sequence[Photo], plan: Plan, zoom: float) -> PhotoPool:
+    """As many photos as fit, decoded afresh: enlarging the main pool's would blur them."""
+    photos = [photo for photo in photos if photo.counted.any()]
+    pixels = sum(math.prod(photo.size) * (zoom * plan.scale_for(photo)) ** 2 for photo in photos)
+    step = max(math.ceil(pixels / _ZOOMED_PIXELS), len(photos) // _ZOOMED_PHOTOS)
+    return PhotoPool(photos[::step], [zoom * plan.scale_for(photo) for photo in photos[::step]])

@@ -1,0 +1,162 @@
+"""Which images a run was trained and scored on, so that its scores stay true to their name."""
+
+import hashlib
+import os
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from keras_pscaps.data.box_data import BoxData
+from keras_pscaps.data.image_data import SPLITS, ImageData
+from keras_pscaps.data.split import Split
+from keras_pscaps.errors import InputError, listing
+
+Data: TypeAlias = ImageData | BoxData
+
+
+class Item(NamedTuple):
+    """One image: a digest of its content, its classes' names, and its file if it has one."""
+
+    digest: str
+    label: str
+    file: str | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Each split's images. `inherited` are those that a model fine-tuned here was trained on."""
+
+    splits: dict[str, list[Item]]
+    inherited: tuple[Item, ...] = ()
+
+    @classmethod
+    def of(cls, data: Data) -> "Manifest":
+        return cls({name: _items(data, name) for name in data.splits})
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        splits = {name: [Item(*row) for row in rows] for name, rows in stored["splits"].items()}
+        manifest = cls(splits, tuple(Item(*row) for row in stored["inherited"]))
+        if not all(isinstance(item.digest, str) for item in manifest.trained_on):
+            raise TypeError("a digest is not text")
+        return manifest
+
+    @property
+    def trained_on(self) -> tuple[Item, ...]:
+        return *self.splits["train"], *self.inherited
+
+    def has_same_images(self, other: "Manifest") -> bool:
+        """In the same order and with the same labels, wherever their files now lie."""
+        first, second = (
+            {name: [item[:2] for item in items] for name, items in manifest.splits.items()}
+            for manifest in (self, other)
+        )
+        return first == second
+
+    def changes_in(self, now: "Manifest") -> str:
+        """The end of a message: how many images were added, removed and changed, and which."""
+        before, after = ([i for items in m.splits.values() for i in items] for m in (self, now))
+        added, removed = _only_in(after, before), _only_in(before, after)
+        files = {item.file for item in added} & {item.file for item in removed} - {None}
+        digests = {item.digest for item in added} & {item.digest for item in removed}
+        groups = {
+            "added": [i for i in added if i.file not in files and i.digest not in digests],
+            "removed": [i for i in removed if i.file not in files and i.digest not in digests],
+            "changed": [i for i in added if i.file in files or i.digest in digests],
+        }
+        counts = [f"{len(items)} image(s) {how}" for how, items in groups.items() if items]
+        named = [f"{how}: {i.file}" for how, items in groups.items() for i in items if i.file]
+        return (", ".join(counts) or "its images were renamed or moved") + "." + listing(named)
+
+
+def _only_in(first: list[Item], second: list[Item]) -> list[Item]:
+    extra = Counter(item[:2] for item in first) - Counter(item[:2] for item in second)
+    return [item for item in first if item[:2] in extra]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+def _items(data: Data, name: str) -> list[Item]:
+    names = data.class_names
+    if isinstance(data, BoxData):
+        return [
+            Item(_digest(Path(p.file).read_bytes()), ",".join(names[i] for i in p.labels), p.file)
+            for p in data.splits[name]
+        ]
+    split = data.splits[name]
+    digests = [_digest(image.tobytes()) for images, _ in split.chunks() for image in images]
+    files = [None] * len(split) if split.files is None else map(os.path.abspath, split.files)
+    return list(map(Item, digests, (names[label] for label in split.labels), files))
+
+
+class _Among:
+    """Tells whether an image is one of some others: a copy of one, or the same file edited."""
+
+    def __init__(self, items: tuple[Item, ...] | list[Item]) -> None:
+        self._keys = {key for item in items for key in (item.digest, item.file) if key}
+
+    def __call__(self, item: Item) -> bool:
+        return item.digest in self._keys or item.file in self._keys
+
+
+def _regrouped(data: Any, homes: dict[str, list[str | None]]) -> Any:
+    """`homes` gives each image of each split its new split, or None to leave it out."""
+    splits: dict[str, Any] = {}
+    for home in SPLITS:
+        rows = {name: np.flatnonzero([h == home for h in homes[name]]) for name in homes}
+        if isinstance(data, BoxData):
+            splits[home] = [data.splits[name][row] for name in rows for row in rows[name]]
+        else:
+            splits[home] = Split.joined([data.splits[name].select(rows[name]) for name in rows])
+    return replace(data, splits={name: split for name, split in splits.items() if len(split)})
+
+
+def without_trained(data: Any, trained_on: tuple[Item, ...], home: str | None = None) -> Any:
+    """Moves the images that a model was trained on out of the scored splits, to `home`."""
+    was_trained, now = _Among(trained_on), Manifest.of(data)
+    homes = {
+        name: [home if name != "train" and was_trained(item) else name for item in items]
+        for name, items in now.splits.items()
+    }
+    moved = sum(new != name for name in homes for new in homes[name])
+    if not moved:
+        return data
+    data = _regrouped(data, homes)
+    if not data.splits.keys() - {"train"}:
+        raise InputError(
+            "The model was trained on every one of the images to score. Give images that it has "
+            "not seen, or use --split train."
+        )
+    warnings.warn(
+        f"{moved} image(s) are not scored, because the model was trained on them.", stacklevel=2
+    )
+    return data
+
+
+def as_recorded(data: Any, recorded: Manifest) -> Any:
+    """A run's own data, with each image in the split that it had then, however the rest changed.
+
+    A new image is scored only if the source itself puts it in a split for scoring.
+    """
+    now = Manifest.of(data)
+    if recorded.has_same_images(now):
+        return data
+    tests = {"train": _Among(recorded.trained_on)}
+    tests |= {name: _Among(items) for name, items in recorded.splits.items() if name != "train"}
+
+    def home(item: Item, name: str) -> str | None:
+        then = next((split for split, was_in in tests.items() if was_in(item)), None)
+        return then or (None if name in ("train", *data.held_out) else name)
+
+    warnings.warn(
+        "The data has changed since this model was trained. Each image stays in the split that it "
+        f"had then, so no training image is scored. The changes: {recorded.changes_in(now)}",
+        stacklevel=2,
+    )
+    return _regrouped(data, {n: [home(i, n) for i in items] for n, items in now.splits.items()})

@@ -1,0 +1,167 @@
+"""`detect`: every object in photos of any size."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import keras
+import numpy as np
+from PIL import Image
+
+from keras_pscaps.data import boxes
+from keras_pscaps.data.decode import UnreadableImageError, open_image
+from keras_pscaps.data.pixels import to_array, to_uint8
+from keras_pscaps.data.readers.image_files import find_files, report_unreadable
+from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.peaks import Finds, best_class, find_peaks, one_for_each_object
+from keras_pscaps.detection.scales import (
+    DOUBTFUL_SCORE,
+    SIZES,
+    check_sizes,
+    pyramid,
+    search_pyramid,
+)
+from keras_pscaps.detection.tiles import stitched_windows, tile_side
+from keras_pscaps.errors import InputError, check_positive
+from keras_pscaps.inference import Runner
+from keras_pscaps.models.info import check_threshold, model_info
+from keras_pscaps.models.windows import window_maps
+from keras_pscaps.windows import WindowGrid
+
+MAX_SEARCHED_PIXELS = 320_000_000
+_NARROWEST_BOX = 1
+
+
+class Detector:
+    """`detect` for one model. Keep one to avoid compiling the network again for each call.
+
+    Only a `live` one follows later changes to the model's weights.
+    """
+
+    def __init__(self, model: keras.Model, live: bool = False) -> None:
+        maps, self.info = window_maps(model), model_info(model)
+        self._runner = Runner(model, lambda images: best_class(maps(images, training=False)), live)
+        self._grid = WindowGrid(**self.info["grid"])
+        self._tile = tile_side(self._grid, self.info["num_classes"])
+
+    def __call__(self, images: Any, **options: Any) -> list[Detections]:
+        return list(self.each(images, **options))
+
+    def each(
+        self,
+        images: Any,
+        *,
+        threshold: float | None = None,
+        scale: float | None = None,
+        sizes: Sequence[float] = SIZES,
+        skip_corrupt: bool = False,
+    ) -> Iterator[Detections]:
+        """Yields the results one photo at a time."""
+        threshold = self.info["threshold"] if threshold is None else threshold
+        check_threshold(threshold)
+        check_sizes(sizes)
+        if scale is not None:
+            check_positive("scale", scale)
+        for file, image in _photos(images, skip_corrupt):
+            finds = self._find(image, threshold, scale, sizes)
+            size, kept = (image.height, image.width), None if file else image
+            yield Detections(*finds, self.info["class_names"], size, file, kept)
+
+    def _find(
+        self, image: Image.Image, threshold: float, scale: float | None, sizes: Sequence[float]
+    ) -> Finds:
+        image = image.convert("L" if self.info["input_shape"][2] == 1 else "RGB")
+        plan = {} if scale else self.info.get("plan", {})
+        scale = scale or plan.get("scale", 1.0)
+        levels = pyramid(image.size, scale, plan.get("photo_side"), sizes)
+        levels = [level for level in levels if _can_search(image, level.scale)]
+        if not levels or not (plan or _can_search(image, scale)):
+            raise InputError(
+                f"At a scale of {scale:g}, a photo of {image.width}×{image.height} is past the "
+                f"limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
+            )
+        search = partial(self._search, image, min(threshold, DOUBTFUL_SCORE))
+        finds = search_pyramid(search, levels, scale)
+        return finds.rows(finds.scores >= threshold)
+
+    def _search(self, image: Image.Image, threshold: float, scale: float) -> Finds:
+        width, height = (max(1, round(side * scale)) for side in image.size)
+        windows = stitched_windows(
+            lambda tile: self._runner(tile[None])[0], image, (width, height), self._grid, self._tile
+        )
+        finds = find_peaks(windows, self._grid, threshold)
+        placed = boxes.clipped(finds.boxes, height, width)
+        factors = np.tile([image.width / width, image.height / height], 2)
+        finds = finds._replace(boxes=(placed * factors).round(2))
+        return one_for_each_object(finds.rows(boxes.sides(placed).min(axis=1) >= _NARROWEST_BOX))
+
+
+def _can_search(image: Image.Image, scale: float) -> bool:
+    return math.sqrt(image.width * image.height) * scale <= math.sqrt(MAX_SEARCHED_PIXELS)
+
+
+def detect(
+    model: keras.Model,
+    images: Any,
+    threshold: float | None = None,
+    *,
+    scale: float | None = None,
+    sizes: Sequence[float] = SIZES,
+    skip_corrupt: bool = False,
+) -> list[Detections]:
+    """Names, locates and counts the objects in each photo.
+
+    Args:
+        model: A model with a window head, such as `train --task detect` makes.
+        images: A file, a folder, a PIL image or an array, or a list or a batch of them.
+        threshold: The score from which an object counts. Defaults to the model's own.
+        scale: The factor on a photo's size that brings its objects to their trained size. By
+            default it is worked out for each photo.
+        sizes: The smallest and largest objects to find, as factors on that size. `(1, 1)` is
+            about five times as fast.
+        skip_corrupt: Leave out unreadable files, with a warning, instead of stopping.
+    """
+    options = {"threshold": threshold, "scale": scale, "sizes": sizes, "skip_corrupt": skip_corrupt}
+    return Detector(model)(images, **options)
+
+
+def _photos(images: Any, skip: bool) -> Iterator[tuple[str | None, Image.Image]]:
+    problems: list[str] = []
+    for source in _sources(images):
+        try:
+            yield source if isinstance(source, str) else None, open_image(source)
+        except UnreadableImageError as error:
+            problems.append(str(error))
+            report_unreadable([] if skip else problems, skip)
+    report_unreadable(problems, skip)
+
+
+def _sources(images: Any) -> Iterator[str | Image.Image]:
+    if isinstance(images, str | os.PathLike):
+        yield from find_files(images)
+    elif isinstance(images, Image.Image):
+        yield images
+    elif hasattr(images, "shape"):
+        yield from _array_images(to_array(images))
+    elif hasattr(images, "__iter__") and not isinstance(images, bytes):
+        for item in images:
+            yield from _sources(item)
+    else:
+        raise InputError(
+            "Expected files, folders, PIL images or arrays to detect in. "
+            f"Received: {type(images).__name__}"
+        )
+
+
+def _array_images(array: np.ndarray) -> Iterator[Image.Image]:
+    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] > 4):
+        array = array[..., None]
+    if array.ndim not in (3, 4) or array.shape[-1] > 4 or 0 in array.shape[-3:]:
+        raise InputError(
+            "Expected an image shaped (height, width, channels), with the channels last, or a "
+            f"batch of them. Received: shape {array.shape}"
+        )
+    for pixels in to_uint8(array.reshape(-1, *array.shape[-3:]), "The array"):
+        yield Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)

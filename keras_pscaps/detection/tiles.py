@@ -1,0 +1,58 @@
+"""One map of windows for a photo of any size, made in tiles of bounded memory."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from PIL import Image
+
+from keras_pscaps.data.decode import to_pixels
+from keras_pscaps.data.photo_pool import BEYOND
+from keras_pscaps.windows import WindowGrid
+
+_LARGEST_TILE = 1280
+_MOST_SCORES_IN_A_TILE = 2_000_000
+# Tiles start on the grid of the backbone's coarsest level, so they all see the same windows.
+_ALIGNMENT = 32
+
+
+def tile_side(grid: WindowGrid, num_classes: int) -> int:
+    return min(_LARGEST_TILE, grid.stride * math.isqrt(_MOST_SCORES_IN_A_TILE // num_classes))
+
+
+def stitched_windows(
+    run: Callable[[np.ndarray], np.ndarray],
+    image: Image.Image,
+    size: tuple[int, int],
+    grid: WindowGrid,
+    side: int,
+) -> np.ndarray:
+    """The windows of `image` scaled to `size`, a (width, height). `run` maps pixels to windows.
+
+    Tiles overlap, and each gives only its middle. So an object on a seam has one peak, as it would
+    in the whole photo.
+    """
+    unit = math.lcm(_ALIGNMENT, grid.stride)
+    margin = unit * math.ceil(2 * grid.object_size / unit)
+    side = max(side // unit * unit, 3 * margin)
+    factors = np.tile(np.divide(image.size, size), 2)
+    bands = []
+    for top, bottom, rows in _spans(size[1], side, margin, grid.stride):
+        band = []
+        for left, right, columns in _spans(size[0], side, margin, grid.stride):
+            region = np.minimum(factors * [left, top, right, bottom], np.tile(image.size, 2))
+            shape = right - left, bottom - top
+            part = image.resize(shape, Image.Resampling.BILINEAR, tuple(region.tolist()))
+            pixels = to_pixels(part, len(part.getbands()))
+            padding = (0, -part.height % unit), (0, -part.width % unit), (0, 0)
+            band.append(run(np.pad(pixels, padding, constant_values=BEYOND))[rows, columns])
+        bands.append(np.concatenate(band, axis=1))
+    return np.concatenate(bands)
+
+
+def _spans(length: int, side: int, margin: int, stride: int) -> Iterator[tuple[int, int, slice]]:
+    """Each tile's first and last pixel along one axis, and the cells that it gives."""
+    for start in range(0, max(1, length - 2 * margin), side - 2 * margin):
+        end = min(start + side, length)
+        last = math.ceil((end - start) / stride) if end == length else (side - margin) // stride
+        yield start, end, slice(margin // stride if start else 0, last)

@@ -1,0 +1,62 @@
+"""The ResNets' ImageNet weights: Ross Wightman's, from timm, under the Apache 2.0 licence."""
+
+from pathlib import Path
+
+import keras
+
+from keras_pscaps.errors import InputError
+from keras_pscaps.files import PathLike
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+_FILE = "model.safetensors"
+_NORM_WEIGHTS = ("weight", "bias", "running_mean", "running_var")
+
+
+def find_weights(network: str, weights: PathLike) -> Path:
+    """The file that the user named or, for `"imagenet"`, the one that Hugging Face has."""
+    if weights != "imagenet":
+        if not (path := Path(weights).expanduser()).is_file():
+            raise InputError(
+                f"There is no file {path}. For --backbone-weights give a .safetensors file, "
+                "imagenet or random."
+            )
+        return path
+    import huggingface_hub as hub
+
+    repository = f"timm/{network}.a1_in1k"
+    if isinstance(cached := hub.try_to_load_from_cache(repository, _FILE), str):
+        return Path(cached)
+    try:
+        # The download itself would go on retrying a dead network for minutes.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _FILE), timeout=5)
+        return Path(hub.hf_hub_download(repository, _FILE))
+    except Exception as error:  # the client passes on the errors of whichever HTTP library it has
+        raise InputError(
+            f"The ImageNet weights of {network} could not be downloaded ({type(error).__name__}). "
+            f"On another machine, save https://huggingface.co/{repository}/resolve/main/{_FILE}, "
+            "copy it to any folder here, and give its path with --backbone-weights "
+            "(`backbone_weights`). Or use --backbone paper, which needs no download."
+        ) from error
+
+
+def assign_weights(model: keras.Model, file: Path, sources: dict[str, str], network: str) -> None:
+    """Fills each of our layers from the PyTorch module that `sources` names for it."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    try:
+        stored = load_file(file)
+        for name, source in sources.items():
+            layer = model.get_layer(name)
+            if isinstance(layer, keras.layers.Conv2D):
+                kernel = stored[f"{source}.weight"].transpose(2, 3, 1, 0)
+                is_grey = layer.kernel.shape[2] == 1
+                layer.set_weights([kernel.sum(axis=2, keepdims=True) if is_grey else kernel])
+            else:
+                layer.set_weights([stored[f"{source}.{part}"] for part in _NORM_WEIGHTS])
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise InputError(
+            f"{file} does not hold the weights of a {network} ({str(error)[:120]}). Give the "
+            f"{_FILE} of timm/{network}.a1_in1k, or delete this file if it is a damaged download."
+        ) from error

@@ -1,0 +1,88 @@
+"""The data on which a saved model may be scored."""
+
+import os
+import warnings
+from typing import Any
+
+import keras
+
+from keras_pscaps.data.box_data import BoxData
+from keras_pscaps.data.load import load_dataset
+from keras_pscaps.data.provenance import as_recorded, without_trained
+from keras_pscaps.errors import InputError
+from keras_pscaps.files import PathLike
+from keras_pscaps.models.info import model_info
+from keras_pscaps.training import setup
+from keras_pscaps.training.run_folder import RunFolder
+
+
+def data_for(
+    model: keras.Model,
+    model_source: PathLike,
+    source: PathLike | None,
+    data_dir: PathLike | None = None,
+    skip_corrupt: bool = False,
+    **splits: float,
+) -> Any:
+    """Loads `source`, which defaults to the data of the model's run or preset.
+
+    If the model belongs to a run, no image that it was trained on is left in another split.
+    """
+    info, folder = model_info(model), RunFolder.of_model(model_source)
+    config = folder.read_config() if folder else None
+    is_own = config is not None and (source is None or _same_place(source, config.data))
+    if config and is_own:
+        source, data_dir = config.data, data_dir or config.data_dir
+        skip_corrupt = skip_corrupt or config.skip_corrupt
+        splits["validation_split"] = config.validation_split or 0
+        if config.task == "detect":
+            splits.setdefault("test_split", 0)
+    source = source or info["dataset"]
+    if source is None:
+        raise InputError("This model does not name its data. Give --data.")
+    options: dict[str, Any] = {"data_dir": data_dir, "skip_corrupt": skip_corrupt, **splits}
+    if "plan" in info:
+        data = load_dataset(source, task="detect", **{"test_split": 1.0, **options})
+    else:
+        height, width, channels = info["input_shape"]
+        options |= {
+            "image_size": (height, width),
+            "channels": channels if channels in (1, 3) else None,
+        }
+        data = load_dataset(source, task="classify", **options)
+    if "plan" in info and not isinstance(data, BoxData):
+        raise InputError(
+            f"{source} has no boxes to score a detector on. Give --data a folder of photos with "
+            "COCO, Pascal VOC or YOLO annotations."
+        )
+    if folder is None:
+        return data
+    recorded = folder.read_manifest()
+    if recorded is None:
+        if is_own:
+            _check_unrecorded(data, folder)
+        return data
+    if is_own and splits.get("test_split") != 1:
+        return as_recorded(data, recorded)
+    return without_trained(data, recorded.trained_on)
+
+
+def _same_place(given: PathLike, stored: PathLike) -> bool:
+    return str(given) == stored or (
+        os.path.exists(given) and os.path.exists(stored) and os.path.samefile(given, stored)
+    )
+
+
+def _check_unrecorded(data: Any, folder: RunFolder) -> None:
+    """A run of format 1 recorded only its labels, so a change can be told but not undone."""
+    if setup.fingerprint(data) == folder.read_header()["data_fingerprint"]:
+        return
+    problem = (
+        f"The data has changed since {folder.path} was trained, and that run is from a release "
+        "that did not record which images it was trained on."
+    )
+    if "test" in data.held_out:
+        raise InputError(
+            f"{problem} Restore the data, or score new images with --data FOLDER --split all."
+        )
+    warnings.warn(f"{problem} Make sure that none of them is in the test split.", stacklevel=2)

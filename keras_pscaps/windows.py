@@ -1,0 +1,34 @@
+"""Where each window of a feature map lies in the image, and what its four box numbers mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# In a row of (left, top, right, bottom, label), these labels mark what is not an object.
+PADDING = -1
+IGNORED = -2
+BOX_NUMBERS = 4
+
+
+@dataclass(frozen=True)
+class WindowGrid:
+    """Window i of a row or column is centred at `offset + i * stride`, from the image's corner.
+
+    A window gives the step (x, y) from its centre to its object's, in units of `step_unit`, and
+    the logarithms of the object's width and height over `object_size`.
+    """
+
+    stride: int
+    offset: float
+    object_size: float
+
+    @property
+    def step_unit(self) -> float:
+        return self.object_size / 4
+
+    def boxes(self, rows: np.ndarray, columns: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The (left, top, right, bottom) that windows give, from their (N, 4) box numbers."""
+        places = self.offset + self.stride * np.stack([columns, rows], axis=-1)
+        centres = places + self.step_unit * numbers[..., :2]
+        halves = self.object_size / 2 * np.exp(np.clip(numbers[..., 2:], -8, 8))
+        return np.concatenate([centres - halves, centres + halves], axis=-1)
