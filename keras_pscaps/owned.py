@@ -11,6 +11,7 @@ PICTURE_MARK = "Drawn by keras_pscaps"
 # A run's folders, and the names of the files that it writes into each.
 RUN_SUBFOLDERS = {
     "heatmaps": re.compile(r"epoch_\d{3,}\.png"),
+    "made_photos": re.compile(r"(train|validation|test)_\d+\.png"),
     "tensorboard": re.compile(r"events\.out\.tfevents\..*"),
 }
 

@@ -135,7 +135,8 @@ def _read(
             continue
         factor = scale or min(shape[:2]) / min(image.size)
         if plan and not scale:
-            factor = plan["scale"] * min(1, plan["photo_side"] / math.sqrt(math.prod(image.size)))
+            usual_side = plan.get("photo_side", math.inf)
+            factor = plan["scale"] * min(1, usual_side / math.sqrt(math.prod(image.size)))
         size = max(1, round(image.height * factor)), max(1, round(image.width * factor))
         if math.prod(size) > MAX_SCALED_PIXELS:
             raise InputError(

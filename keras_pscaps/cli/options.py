@@ -22,7 +22,8 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         required=True,
-        help="a .keras file, a run folder, or a pretrained model: mnist, fashion_mnist, cifar10",
+        help="a .keras file, a run folder, a pretrained classifier (mnist, fashion_mnist, cifar10) "
+        "or the pretrained detector (digits)",
     )
 
 

@@ -19,10 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--head", help="ps, fc, cnn, gap, gmp, sabour (ps); detect: ps_window or conv_window")
     add("--routing", help="kmeans, dynamic or uniform (kmeans; detect: uniform)")
     options.add_training(parser)
-    add(
-        "--turn", action=argparse.BooleanOptionalAction, help="detect: turn objects at random (yes)"
-    )
+    switch = argparse.BooleanOptionalAction
+    add("--turn", action=switch, help="detect: turn objects at random (as their boxes suggest)")
     add("--steps", type=int, help="detect: steps in an epoch (worked out from the data)")
+    add("--backgrounds", metavar="FOLDER", help="detect: photos with no object in them")
     add("--seed", type=int, help="fixes the weights, order and augmentation (0)")
     add("--from", dest="from_model", metavar="MODEL", help="fine-tune this model")
     add("--resume", nargs="?", const=True, metavar="RUN", help="go on with RUN, or with --out")

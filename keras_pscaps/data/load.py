@@ -56,8 +56,8 @@ def load_dataset(
         channels: 1 or 3. Defaults to 1 if every image is grey.
         skip_corrupt: Leave out unreadable image files, with a warning, instead of stopping.
         seed: Fixes the held-out images.
-        task: For class folders that hold annotations too, `"detect"` takes the boxes. With
-            `"classify"`, photos that have only boxes are refused.
+        task: For class folders that hold annotations too, `"detect"` takes the boxes, and it
+            allows a single class. With `"classify"`, photos that have only boxes are refused.
     """
     if task is not None:
         check_choice("task", task, TASKS)
@@ -77,7 +77,7 @@ def load_dataset(
     splits = {name: conform(split, options) for name, split in data.splits.items()}
     if test_split == 1 and "test" not in splits:
         splits = {"test": splits["train"]}
-    _check_classes(replace(data, splits=splits), source)
+    _check_classes(replace(data, splits=splits), source, fewest=1 if task == "detect" else 2)
     for name, share in (("test", test_split), ("validation", validation_split)):
         if share and name not in splits and "train" in splits:
             splits["train"], splits[name] = splits["train"].hold_out(share, seed)
@@ -124,7 +124,7 @@ def _read_boxes(path: Path, options: ReadOptions, task: str | None) -> BoxData |
             f"{path} holds photos with boxes, which are for a detector. Train one on them with "
             "`keras-pscaps train --task detect`, or give a folder with one folder a class."
         )
-    if data and (options.size or options.channels):
+    if data and task is None and (options.size or options.channels):
         raise InputError(
             f"{path} holds photos with boxes, which keep their own sizes and colours. Leave out "
             "`image_size` and `channels`."
@@ -175,11 +175,11 @@ def _as_preset(data: ImageData, name: str) -> ImageData:
     return replace(data, class_names=class_names, name=name)
 
 
-def _check_classes(data: ImageData, source: PathLike) -> None:
+def _check_classes(data: ImageData, source: PathLike, fewest: int) -> None:
     shapes = {name: split.image_shape for name, split in data.splits.items()}
     if len(set(shapes.values())) > 1:
         raise InputError(f"The splits differ in image shape: {shapes}. Pass --image-size.")
-    if data.num_classes < 2:
+    if data.num_classes < fewest:
         raise InputError(
             f"{source} has a single class, {data.class_names}, and a classifier needs at least "
             "two. Give the folder that holds one folder for each class."

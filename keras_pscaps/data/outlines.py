@@ -21,9 +21,8 @@ def trace_outline(surroundings: Image.Image, box: np.ndarray) -> np.ndarray | No
     in the box's middle than in that margin. None means that no such region fills the box.
     """
     factors = _SIDE / np.array(surroundings.size)
-    pixels = np.asarray(surroundings.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
-    colours = np.ravel_multi_index(
-        tuple(np.moveaxis(pixels.astype(int) * _LEVELS // 256, -1, 0)), (_LEVELS,) * 3
+    colours = colour_numbers(
+        np.asarray(surroundings.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
     )
     places = np.stack(np.meshgrid(np.arange(_SIDE), np.arange(_SIDE)), axis=-1) + 0.5
     reach = np.abs(places / factors - boxes.centres(box)) / (boxes.sides(box) / 2)
@@ -31,7 +30,7 @@ def trace_outline(surroundings: Image.Image, box: np.ndarray) -> np.ndarray | No
     if inside.all() or not region.any():
         return None
     for _ in range(2):
-        own, other = _commonness(colours, region), _commonness(colours, ~inside)
+        own, other = commonness(colours, region), commonness(colours, ~inside)
         likely = ndimage.gaussian_filter(own / (own + other + 1e-9), 0.8) > 0.5
         parts, count = ndimage.label(ndimage.binary_opening(likely & inside))
         if not count:
@@ -46,7 +45,13 @@ def trace_outline(surroundings: Image.Image, box: np.ndarray) -> np.ndarray | No
     return box[:2] + (points[hull.vertices] - extent[:2]) * stretch
 
 
-def _commonness(colours: np.ndarray, region: np.ndarray) -> np.ndarray:
+def colour_numbers(pixels: np.ndarray) -> np.ndarray:
+    """One number for each RGB pixel, which colours that are much alike share."""
+    levels = np.moveaxis(pixels.astype(int) * _LEVELS // 256, -1, 0)
+    return np.asarray(np.ravel_multi_index(tuple(levels), (_LEVELS,) * 3))
+
+
+def commonness(colours: np.ndarray, region: np.ndarray) -> np.ndarray:
     """For each pixel, the share of the region's pixels that have about its colour."""
     shares = np.bincount(colours[region], minlength=_LEVELS**3) / region.sum()
     return ndimage.gaussian_filter(shares.reshape((_LEVELS,) * 3), 0.6).ravel()[colours]

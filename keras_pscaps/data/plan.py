@@ -15,8 +15,10 @@ from keras_pscaps.data.transforms import MadeUpBackground, PhotoView, Poses, Rel
 from keras_pscaps.errors import InputError
 
 _LARGEST_SCALE = 4
-_FEWEST_SCENES, _MOST_SCENES = 8_000, 12_000
-_TILES_FOR_THOSE_SCENES = 160
+_FEWEST_SCENES, _MOST_SCENES = 11_000, 16_000
+_TURNED_SHARES = (0.1, 0.5)
+# This bounds the length of a run, whatever the tile.
+_MOST_PIXELS = 18_000 * 160**2
 # Each zoom at which objects are taught as background, and its share of the scenes.
 _WRONG_ZOOMS = {3.0: 0.14, 1 / 3: 0.08}
 _ZOOMED_PIXELS, _ZOOMED_PHOTOS = 200_000_000, 200
@@ -66,7 +68,7 @@ def make_plan(photos: Sequence[Photo], object_size: float, stride: int) -> Plan:
     scale = min(object_size / float(np.median(sides)), _LARGEST_SCALE)
     largest = scale * max(np.median(sides[labels == label]) for label in np.unique(labels))
     tile = 32 * round(np.clip(1.5 * largest, 2.5 * object_size, 4 * object_size) / 32)
-    scenes = np.clip(6000 + 400 * len(np.unique(labels)) + len(sides), _FEWEST_SCENES, _MOST_SCENES)
+    scenes = min(_FEWEST_SCENES + 400 * len(np.unique(labels)) + len(sides), _MOST_SCENES)
     others = [
         (photo.counted.sum() - 1) * min(1, (tile / scale) ** 2 / math.prod(photo.size))
         for photo in photos
@@ -79,9 +81,20 @@ def make_plan(photos: Sequence[Photo], object_size: float, stride: int) -> Plan:
         tile=tile,
         # About a third of an object: a wider window blurs neighbours into one peak.
         window=2 * int(scale * np.median(sides) / stride / 6) + 1,
-        scenes=round(scenes * min(1, (_TILES_FOR_THOSE_SCENES / tile) ** 2)),
+        scenes=min(scenes, _MOST_PIXELS // tile**2),
         crowding=1 + float(np.mean(others)),
     )
+
+
+def choose_poses(photos: Sequence[Photo], flip: bool | None, turn: bool | None) -> Poses:
+    """Unless told, few scenes are turned if each class's boxes are always tall, or always wide."""
+    sides = np.concatenate([boxes.sides(photo.boxes[photo.counted]) for photo in photos])
+    labels = np.concatenate([photo.labels[photo.counted] for photo in photos])
+    tallness = np.log(sides[:, 1] / sides[:, 0])
+    usual = np.bincount(labels, tallness)[labels]
+    lying_otherwise = np.mean(tallness * np.sign(usual) < 0.05)
+    turned = float(np.clip(3 * lying_otherwise, *_TURNED_SHARES))
+    return Poses(flip is not False, turned if turn is None else turn * _TURNED_SHARES[1])
 
 
 def scene_batches(

@@ -82,11 +82,15 @@ def _digest(content: bytes) -> str:
     return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
+def file_digest(file: str | Path) -> str:
+    return _digest(Path(file).read_bytes())
+
+
 def _items(data: Data, name: str) -> list[Item]:
     names = data.class_names
     if isinstance(data, BoxData):
         return [
-            Item(_digest(Path(p.file).read_bytes()), ",".join(names[i] for i in p.labels), p.file)
+            Item(file_digest(p.file), ",".join(names[i] for i in p.labels), p.file)
             for p in data.splits[name]
         ]
     split = data.splits[name]

@@ -122,6 +122,13 @@ def held_out_rows(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
     return held
 
 
+def first_of_each_class(labels: np.ndarray, most: int) -> np.ndarray:
+    """At most that many row numbers, in order, with the classes taking turns."""
+    order = np.argsort(labels, kind="stable")
+    turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return np.sort(order[np.argsort(turns, kind="stable")[:most]])
+
+
 def as_split(source: Any) -> Split:
     """Reads a `Split`, an `(images, labels)` pair, or a `tf.data.Dataset`, batched or not."""
     if isinstance(source, Split):

@@ -59,11 +59,6 @@ class Poses:
     turned: float = 0.5
     zoom: float = 1.4
 
-    @classmethod
-    def allowing(cls, flip: bool | None, turn: bool | None) -> "Poses":
-        """None allows it."""
-        return cls(flip is not False, 0.0 if turn is False else cls.turned)
-
     def matrix(self, rng: np.random.Generator, zoom: float, degrees: float) -> np.ndarray:
         angle = math.radians(degrees)
         mirror = -1 if self.flip and rng.random() < 0.5 else 1

@@ -4,6 +4,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -60,12 +61,16 @@ def _class_names(photos: dict[str, Detections]) -> list[str]:
 
 
 def _write_coco(photos: dict[str, Detections], folder: Path) -> None:
+    placed = {f"images/{name}": finds for name, finds in photos.items()}
+    write_json(folder / "annotations.json", coco_content(placed))
+
+
+def coco_content(photos: dict[str, Detections]) -> dict[str, Any]:
+    """`photos` are keyed by their paths from the annotation file."""
     images, objects = [], []  # type: ignore[var-annotated]
     for image_id, (name, finds) in enumerate(photos.items(), 1):
         height, width = finds.size
-        images.append(
-            {"id": image_id, "file_name": f"images/{name}", "width": width, "height": height}
-        )
+        images.append({"id": image_id, "file_name": name, "width": width, "height": height})
         for label, score, box in zip(finds.labels.tolist(), finds.scores, finds.boxes, strict=True):
             objects.append({
                 "id": len(objects) + 1,
@@ -78,7 +83,7 @@ def _write_coco(photos: dict[str, Detections], folder: Path) -> None:
             })  # fmt: skip
     categories = [{"id": i, "name": name} for i, name in enumerate(_class_names(photos), 1)]
     content = {"images": images, "annotations": objects, "categories": categories}
-    write_json(folder / "annotations.json", {"info": {"description": _ORIGIN}, **content})
+    return {"info": {"description": _ORIGIN}, **content}
 
 
 def _write_yolo(photos: dict[str, Detections], folder: Path) -> None:

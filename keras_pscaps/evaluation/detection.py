@@ -19,6 +19,7 @@ LOWEST_SCORE = 0.05
 USUAL_THRESHOLD = 0.35
 _THRESHOLDS = np.arange(20, 81) / 100
 _F1_PLATEAU = 0.005
+_BY_POINT = len(IOUS)
 _MEAN_FIGURES = {"map50": "ap50", "map": "ap", "point_map": "point_ap"}
 
 
@@ -64,6 +65,7 @@ class Scorecard:
         return {
             **means,
             **self._rates(threshold),
+            "point_f1": self._rates(threshold, column=_BY_POINT)["f1"],
             "count_error": float(miscounts.sum(axis=1).mean()),
             "threshold": threshold,
             "photos": len(self.photos),
@@ -115,10 +117,12 @@ class Scorecard:
         )
         return {"ap50": by_iou[0], "ap": float(np.mean(by_iou)), "point_ap": by_point}
 
-    def _rates(self, threshold: float, label: int | None = None) -> dict[str, float | None]:
-        rows = (self._scores >= threshold) & (self._verdicts[:, 0] >= 0)
+    def _rates(
+        self, threshold: float, label: int | None = None, column: int = 0
+    ) -> dict[str, float | None]:
+        rows = (self._scores >= threshold) & (self._verdicts[:, column] >= 0)
         rows &= label is None or self._labels == label
-        right, found = int(self._verdicts[rows, 0].sum()), int(rows.sum())
+        right, found = int(self._verdicts[rows, column].sum()), int(rows.sum())
         objects = int(self.objects.sum() if label is None else self.objects[label])
         return {
             "precision": right / found if found else None,
@@ -159,8 +163,8 @@ def evaluate_detector(
 
     `map50` is the box mAP at IoU 0.5, `map` its mean over IoU 0.5 to 0.95, and `point_map` takes a
     centre inside the true box as right. `precision`, `recall` and `f1` are at IoU 0.5 and the
-    threshold. `count_error` is the mean over photos of each class's miscount, summed. `classes`
-    has the same for each class.
+    threshold, and `point_f1` is the F1 by centre. `count_error` is the mean over photos of each
+    class's miscount, summed. `classes` has figures for each class.
     """
     if not isinstance(data, BoxData):
         raise InputError("A detector is scored on photos with boxes, from `load_dataset`.")

@@ -10,12 +10,15 @@ from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.build import build_model
+from keras_pscaps.models.info import update_info
 from keras_pscaps.models.parts import all_layers, find_layers
 from keras_pscaps.models.pixel_check import watch_pixels
 from keras_pscaps.models.precision import float32_copy
-from keras_pscaps.models.pretrained import list_pretrained
+from keras_pscaps.models.pretrained import list_pretrained, read_shipped, weights_by_name
+from keras_pscaps.recipes import Recipe
 
 MODEL_FILE = "model.keras"
+_DETECTOR_ARGUMENTS = ("head", "class_names", "input_shape", "mean", "std", "depth", "window")
 
 
 def load_model(source: PathLike) -> keras.Model:
@@ -35,15 +38,28 @@ def load_model(source: PathLike) -> keras.Model:
     elif not path.is_file():
         if str(source) in list_pretrained():
             return build_model("ps", str(source), weights="pretrained", precision="float32")
+        if str(source) in list_pretrained("detect"):
+            return _pretrained_detector(str(source))
+        names = ", ".join(list_pretrained() + list_pretrained("detect"))
         raise InputError(
             f"There is no model at {path}. Give a .keras file, a run folder that holds "
-            f"{MODEL_FILE}, or a pretrained model: {', '.join(list_pretrained())}."
+            f"{MODEL_FILE}, or a pretrained model: {names}."
         )
     model = open_keras_file(path, compile=False)
     if any(layer.dtype_policy.name != "float32" for layer in all_layers(model)):
         model = float32_copy(model)
     if find_layers(model, PixelNormalization):
         watch_pixels(model)
+    return model
+
+
+def _pretrained_detector(name: str) -> keras.Model:
+    info, trained = read_shipped(name, "detect")
+    arguments = {key: info[key] for key in _DETECTOR_ARGUMENTS}
+    model = build_model(**arguments, recipe=Recipe(**info["recipe"]), precision="float32")
+    for key, weight in weights_by_name(model).items():
+        weight.assign(trained[key])
+    update_info(model, plan=info["plan"], threshold=info["threshold"])
     return model
 
 

@@ -1,4 +1,4 @@
-"""The trained `ps` models that ship with the package.
+"""The trained models that ship with the package: `ps` classifiers, and detectors.
 
 Each is an `.npz` of weights and description, since older Keras cannot open a newer `.keras` file.
 """
@@ -10,15 +10,18 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.errors import InputError
+from keras_pscaps.errors import InputError, check_choice
 from keras_pscaps.models.info import model_info
+from keras_pscaps.presets import TASKS
 
 _FOLDER = Path(__file__).parents[1] / "assets" / "pretrained"
+_FOLDERS = {"classify": _FOLDER, "detect": _FOLDER / "detectors"}
 
 
-def list_pretrained() -> list[str]:
-    """The data sets for which there are pretrained weights."""
-    return sorted(path.stem for path in _FOLDER.glob("*.npz"))
+def list_pretrained(task: str = "classify") -> list[str]:
+    """The data sets for which there are pretrained weights, or with `"detect"` the detectors."""
+    check_choice("task", task, TASKS)
+    return sorted(path.stem for path in _FOLDERS[task].glob("*.npz"))
 
 
 def weights_by_name(model: keras.Model) -> dict[str, keras.Variable]:
@@ -32,14 +35,19 @@ def read_pretrained(head: str, dataset: str | None) -> tuple[dict[str, Any], dic
             f"There are no pretrained weights for head {head!r} on {dataset!r}. They exist for "
             f"head 'ps' on: {', '.join(list_pretrained())}."
         )
-    with np.load(_FOLDER / f"{dataset}.npz") as archive:
+    return read_shipped(str(dataset), "classify")
+
+
+def read_shipped(name: str, task: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with np.load(_FOLDERS[task] / f"{name}.npz") as archive:
         weights = dict(archive)
     return json.loads(weights.pop("info").item()), weights
 
 
-def write_pretrained(model: keras.Model) -> Path:
+def write_pretrained(model: keras.Model, name: str | None = None) -> Path:
+    """A classifier takes its data set's name."""
     info = model_info(model)
-    arrays = {name: weight.numpy() for name, weight in weights_by_name(model).items()}
-    path = _FOLDER / f"{info['dataset']}.npz"
+    arrays = {key: weight.numpy() for key, weight in weights_by_name(model).items()}
+    path = _FOLDERS["detect" if "plan" in info else "classify"] / f"{name or info['dataset']}.npz"
     np.savez_compressed(path, info=json.dumps(info), **arrays)
     return path

@@ -14,7 +14,7 @@ from keras_pscaps.evaluation.matching import RECALLS
 from keras_pscaps.models.info import model_info
 from keras_pscaps.reporting.boxes import class_colours, mark_boxes, show_photo
 from keras_pscaps.reporting.drawing import COLOURS, saved_figure, wrapped
-from keras_pscaps.reporting.pages import embed_drawn, save_curves, write_page
+from keras_pscaps.reporting.pages import embed, embed_drawn, save_curves, write_page
 from keras_pscaps.reporting.report import confusion_table
 from keras_pscaps.training.run_folder import RunFolder
 
@@ -53,6 +53,7 @@ def write_detection_report(
         metrics=metrics,
         curves=embed_drawn(partial(save_curves, {"run": [folder.read_history()]})),
         scenes=embed_drawn(partial(_save_scenes, batches, info["class_names"]), ".jpg"),
+        found_boxes=folder.found_sheet.exists() and embed(folder.found_sheet),
         **scored,
     )
 

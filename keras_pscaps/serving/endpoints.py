@@ -1,5 +1,6 @@
 """The SavedModel's endpoints, in TensorFlow ops alone. Importing this needs TensorFlow."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -55,7 +56,8 @@ def _resize(image: Tensor, info: dict[str, Any], model: keras.Model) -> Tensor:
     size = tf.cast(tf.shape(image)[:2], tf.float64)
     target = info.get("input_shape", model.inputs[0].shape[1:])[:2]
     if plan := info.get("plan"):
-        factor = plan["scale"] * tf.minimum(plan["photo_side"] / tf.sqrt(tf.reduce_prod(size)), 1)
+        usual_side = plan.get("photo_side", math.inf)
+        factor = plan["scale"] * tf.minimum(usual_side / tf.sqrt(tf.reduce_prod(size)), 1)
     elif has_fixed_size(model):
         factor = tf.reduce_max(tf.constant(target, tf.float64) / size)
     else:

@@ -11,7 +11,7 @@ from keras_pscaps.recipes import Recipe, get_recipe
 
 STRATEGIES = ("single", "cores", "mirrored", "multi-worker")
 # These may change when a run is resumed: data can move, and the run's fingerprint guards it.
-_MOVABLE = ("data", "data_dir", "strategy", "backbone_weights")
+_MOVABLE = ("data", "data_dir", "strategy", "backbone_weights", "backgrounds")
 DEFAULT_EPOCHS = 10
 _MOST = {"epochs": 100_000, "batch_size": 1_000_000, "iterations": 100, "depth": 100}
 _MOST_STEPS = 10_000_000
@@ -41,9 +41,12 @@ class TrainConfig:
             global size, and defaults to 64 images or 8 scenes.
         task: `"classify"` or `"detect"`.
         backbone: A name or a `.keras` file. Defaults to `"paper"`, and to `"resnet18"` to detect.
-        flip: Whether a mirrored object keeps its class. A detector takes it that it does.
-        turn: For a detector, whether an object keeps its class at any angle. Likewise.
+        flip: Whether a mirrored object keeps its class. A detector takes it that it does,
+            unless its images are small and cut to their object.
+        turn: For a detector, whether an object keeps its class at any angle. By default the
+            boxes' shapes decide how often objects are turned.
         steps: For a detector, the steps in an epoch. By default the data decides.
+        backgrounds: For a detector, a folder of photos with no object.
     """
 
     data: PathLike
@@ -75,6 +78,7 @@ class TrainConfig:
     depth: int | None = None
     turn: bool | None = None
     steps: int | None = None
+    backgrounds: PathLike | None = None
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -103,7 +107,7 @@ class TrainConfig:
                 raise InputError(
                     f"{flag} has no meaning with --task detect. {reason}: leave it out."
                 )
-        for name in ("turn", "steps"):
+        for name in ("turn", "steps", "backgrounds"):
             if self.task != "detect" and getattr(self, name) is not None:
                 raise InputError(f"--{name} is for a detector. Add --task detect, or leave it out.")
 
@@ -125,6 +129,7 @@ class TrainConfig:
             data=_absolute_if_path(self.data),
             data_dir=self.data_dir and os.path.abspath(os.path.expanduser(self.data_dir)),
             from_model=self.from_model and _absolute_if_path(self.from_model),
+            backgrounds=self.backgrounds and os.path.abspath(os.path.expanduser(self.backgrounds)),
             backbone=_absolute_if_file(self.backbone),
             backbone_weights=_absolute_if_file(self.backbone_weights),
             image_size=(size, size) if isinstance(size, int) else size and (size[0], size[1]),

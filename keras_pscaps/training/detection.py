@@ -12,10 +12,8 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.box_data import BoxData, Photo
-from keras_pscaps.data.load import load_dataset
-from keras_pscaps.data.plan import Plan, make_plan, scene_batches
+from keras_pscaps.data.plan import Plan, choose_poses, make_plan, scene_batches
 from keras_pscaps.data.scene_batches import SceneBatches
-from keras_pscaps.data.transforms import Poses
 from keras_pscaps.detection.detector import Detector
 from keras_pscaps.errors import InputError, check_count, listing
 from keras_pscaps.evaluation.detection import USUAL_THRESHOLD, Scorecard, score_photos
@@ -26,28 +24,15 @@ from keras_pscaps.models.info import model_info, set_threshold, update_info
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.windows import detection_trainer, window_maps, with_scores
 from keras_pscaps.reporting.detection_report import write_detection_report
-from keras_pscaps.training import fine_tuning
+from keras_pscaps.training import fine_tuning, setup
 from keras_pscaps.training.config import DEFAULT_EPOCHS, TrainConfig
+from keras_pscaps.training.photo_sources import load_source, with_backgrounds
 from keras_pscaps.training.run_folder import RunFolder
 from keras_pscaps.training.task import Task
+from keras_pscaps.training.unboxed import as_photos, with_found_boxes
 
 _PHOTOS_WATCHED = 8
 _MOST_PHOTOS_TO_CALIBRATE = 500
-
-
-def load_photos(config: TrainConfig) -> BoxData:
-    """A detector has few photos to spare, so it holds out one split and not two."""
-    data = load_dataset(
-        config.data,
-        data_dir=config.data_dir,
-        validation_split=config.validation_split or 0,
-        test_split=0,
-        skip_corrupt=config.skip_corrupt,
-        task="detect",
-    )
-    if not isinstance(data, BoxData):
-        raise InputError(f"{config.data} has no boxes. Give COCO, Pascal VOC or YOLO annotations.")
-    return data
 
 
 def detection_batches(
@@ -58,7 +43,7 @@ def detection_batches(
     *,
     seed: int = 0,
     flip: bool = True,
-    turn: bool = True,
+    turn: bool | None = None,
 ) -> SceneBatches:
     """Scenes for `detection_trainer(model).fit`, which takes the result's `.dataset()`.
 
@@ -70,7 +55,7 @@ def detection_batches(
     photos = data.relabelled(info["class_names"]).split("train")
     plan = make_plan(photos, info["grid"]["object_size"], info["grid"]["stride"])
     update_info(model, plan=asdict(plan), threshold=USUAL_THRESHOLD)
-    poses, channels = Poses.allowing(flip, turn), info["input_shape"][2]
+    poses, channels = choose_poses(photos, flip, turn), info["input_shape"][2]
     return scene_batches(
         photos, plan, poses, channels=channels, batch_size=batch_size, steps=steps, seed=seed
     )
@@ -85,10 +70,40 @@ class DetectionTask(Task):
         say: Callable[[str], None],
     ) -> None:
         super().__init__(config, folder, known, say)
-        self.data = load_photos(config)
-        _warn_of_untrained_classes(self.data)
+        self.data, self._boxes = load_source(config)
+        if isinstance(self.data, BoxData):
+            self.data = with_backgrounds(self.data, config)
+        if self._boxes != "given" and config.strategy == "multi-worker":
+            raise InputError(
+                "Several workers need data with boxes. Start a run without --strategy, and give "
+                "its found_boxes.json as --data."
+            )
+        self._photos: BoxData | None = None
+
+    def complete_data(self, model: keras.Model) -> bool:
+        photos = self.data
+        if not isinstance(photos, BoxData):
+            photos = as_photos(photos, self.folder, self._boxes == "whole", self.say)
+            photos = with_backgrounds(photos, self.config)
+        if self._boxes == "to find":
+            photos = with_found_boxes(photos, self.folder, self.plain_copy(model), self.say)
+        elif self._boxes == "whole":
+            self.say("The images are small and cut to their objects, so each is used whole.")
+        _warn_of_untrained_classes(photos)
+        self._photos = photos
+        return self._boxes != "given"
+
+    @property
+    def photos(self) -> BoxData:
+        """With their boxes. Before `complete_data`, images that have none get a stand-in."""
+        if self._photos or self._boxes == "given":
+            return self._photos or self.data
+        stand_in = Photo.of("", (64, 64), [0, 0, 64, 64], [0])
+        return BoxData(self.data.class_names, {"train": [stand_in]})
 
     def fingerprint(self) -> str:
+        if not isinstance(self.data, BoxData):
+            return setup.fingerprint(self.data)
         digest = hashlib.sha256(json.dumps(self.data.class_names).encode())
         for name, photos in self.data.splits.items():
             for photo in photos:
@@ -115,7 +130,7 @@ class DetectionTask(Task):
             options["depth"] if options["backbone"] == "paper" else config.depth,
             for_windows=True,
         )
-        plan = make_plan(self.data.split("train"), backbone.object_size, backbone.stride)
+        plan = make_plan(self.photos.split("train"), backbone.object_size, backbone.stride)
         window = known["window"] if known.get("head") == head else plan.window
         model = build_model(
             head,
@@ -142,10 +157,14 @@ class DetectionTask(Task):
             f"{info['window']} cell(s) wide. The run has {self.epochs} epoch(s) of "
             f"{self._steps(plan)} steps, each on {config.batch_size} scenes of {plan.tile} pixels."
         )
+        allowed = [config.flip, config.turn]
+        if self._boxes == "whole":
+            # Such images are often characters, which mirroring or turning would change.
+            allowed = [bool(choice) for choice in allowed]
         self._batches = scene_batches(
-            self.data.split("train"),
+            self.photos.split("train"),
             plan,
-            Poses.allowing(config.flip, config.turn),
+            choose_poses(self.photos.split("train"), *allowed),
             channels=info["input_shape"][2],
             batch_size=config.batch_size,
             steps=self._steps(plan),
@@ -157,23 +176,24 @@ class DetectionTask(Task):
         return float32_copy(with_scores(model))
 
     def callbacks(self, copy: keras.Model) -> list[keras.callbacks.Callback]:
-        photos = self.data.splits.get("validation")
+        photos = self.photos.splits.get("validation")
         return [_BoxEvaluation(copy, _spread(photos, _PHOTOS_WATCHED))] if photos else []
 
     def score(self, copy: keras.Model) -> dict[str, Any]:
-        detector, split = Detector(copy), self.data.scored_split
+        detector, split = Detector(copy), self.photos.scored_split
         self._card: Scorecard | None = None
-        if photos := self.data.splits.get("validation"):
+        if photos := self.photos.splits.get("validation"):
             self.say("Choosing the threshold on the validation split.")
             most = len(photos) if split == "validation" else _MOST_PHOTOS_TO_CALIBRATE
             self._card = score_photos(detector, _spread(photos, most))
             set_threshold(copy, self._card.best_threshold())
-        if "test" in self.data.splits:
+        if "test" in self.photos.splits:
             self.say("Scoring on the test split.")
-            self._card = score_photos(detector, self.data.split("test"))
+            self._card = score_photos(detector, self.photos.split("test"))
         if self._card is None:
             return {"split": None}
-        return {"split": split, **self._card.figures(model_info(copy)["threshold"])}
+        figures = self._card.figures(model_info(copy)["threshold"])
+        return {"split": split, "model_labelled": self._boxes != "given", **figures}
 
     def write_report(self, copy: keras.Model, metrics: dict[str, Any]) -> None:
         write_detection_report(self.folder, copy, metrics, self._batches, self._card)

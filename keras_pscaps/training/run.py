@@ -69,7 +69,7 @@ def train(
     engine = _ENGINES[config.strategy]()
     with locked(folder.path) if engine.is_chief else nullcontext():
         if engine.is_chief and not resume:
-            folder.check_free(overwrite)
+            folder.check_free(overwrite, config.data)
         return _Run(config, folder, engine, resume, verbose and engine.is_chief).complete()
 
 
@@ -133,17 +133,22 @@ class _Run:
         self._say(f"{task.data}")
         if self.history:
             self._say(f"Resuming after epoch {len(self.history)}.")
+            task.complete_data(known)
             return task, known
-        keras.utils.set_random_seed(config.seed)
-        with engine.scope():
-            model = task.first_model()
-            model.optimizer.build(model.trainable_variables)
+        model = self._first_model(task)
         if engine.is_chief:
             if not self.resume:
                 folder.clear()
             folder.write_config(config, fingerprint, BACKEND)
             folder.write_manifest(manifest)
-        return task, model
+        return task, self._first_model(task) if task.complete_data(model) else model
+
+    def _first_model(self, task: Task) -> keras.Model:
+        keras.utils.set_random_seed(self.config.seed)
+        with self.engine.scope():
+            model = task.first_model()
+            model.optimizer.build(model.trainable_variables)
+        return model
 
     def _manifest(self, task: Task) -> Manifest:
         """Also keeps what a fine-tuned model has seen before out of the scored splits."""

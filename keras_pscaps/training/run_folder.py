@@ -1,5 +1,6 @@
 """The run folder's format. `docs/training.md` describes it for users."""
 
+import hashlib
 import json
 import os
 import platform
@@ -78,6 +79,10 @@ def _reading(file: Path, remedy: str = "Restore it.") -> Iterator[None]:
         raise InputError(f"{file} is damaged ({error}). {remedy}") from error
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 class RunFolder:
     """One run's files.
 
@@ -95,6 +100,10 @@ class RunFolder:
         self.manifest = self.path / "images.json"
         self.report = self.path / "report.html"
         self.analysis = self.path / "analysis.json"
+        self.labelling = self.path / "labelling.json"
+        self.found_boxes = self.path / "found_boxes.json"
+        self.found_sheet = self.path / "found_boxes.png"
+        self.made_photos = self.path / "made_photos"
         self.heatmaps = self.path / "heatmaps"
         self.tensorboard = self.path / "tensorboard"
 
@@ -110,10 +119,11 @@ class RunFolder:
     def existing_files(self) -> list[Path]:
         """In an order of deletion that never leaves a folder that looks like another run's."""
         own = (self.metrics, self.analysis, self.report, self.checkpoint, self.model, self.history)
+        of_data = (self.found_sheet, self.found_boxes, self.labelling, self.manifest)
         subfolders = [self.path / name for name in RUN_SUBFOLDERS]
-        return [p for p in (*own, self.manifest, *subfolders, self.config) if os.path.lexists(p)]
+        return [p for p in (*own, *of_data, *subfolders, self.config) if os.path.lexists(p)]
 
-    def check_free(self, overwrite: bool) -> None:
+    def check_free(self, overwrite: bool, data: PathLike = "") -> None:
         """Refuses to start a run over another, or over any file that is not a run's."""
         found = self.existing_files()
         is_run = holds_run(self.path) or self._has_own_checkpoint()
@@ -126,6 +136,14 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds {found[0].name}. Continue that run with --resume, "
                 "replace it with --overwrite, or choose another --out."
+            )
+        if self.found_boxes.is_file() and (
+            os.path.realpath(data) == os.path.realpath(self.found_boxes)
+            or _digest(self.found_boxes.read_bytes()) != self.read_labelling().get("written")
+        ):
+            raise InputError(
+                f"{self.found_boxes} has been edited or is this run's data, so it is never "
+                "replaced. Move it, or choose another --out."
             )
 
     def _has_own_checkpoint(self) -> bool:
@@ -158,6 +176,19 @@ class RunFolder:
             )
         with _reading(self.manifest, remedy):
             return Manifest.from_json(read_json(self.manifest))
+
+    def read_labelling(self) -> dict[str, Any]:
+        """`found` has each photo's box and clarity, by the digest of its file."""
+        with _reading(self.labelling, "Delete it, and the boxes are found again."):
+            record = read_json(self.labelling) if self.labelling.exists() else {"found": {}}
+            found = {key: ([*map(float, b)], float(c)) for key, (b, c) in record["found"].items()}
+            return record | {"found": found}
+
+    def write_found_boxes(self, content: dict[str, Any]) -> None:
+        """Its digest is kept, so that a file which the user has corrected is never replaced."""
+        text = json.dumps(content, indent=1)
+        write_json(self.labelling, self.read_labelling() | {"written": _digest(text.encode())})
+        write_text(self.found_boxes, text)
 
     def read_analysis(self) -> dict[str, Any]:
         with _reading(self.analysis, "Delete it, and it is measured again."):

@@ -34,9 +34,16 @@ class Task(ABC):
     def first_model(self) -> keras.Model:
         """The compiled model that `fit` trains."""
 
+    def complete_data(self, model: keras.Model) -> bool:
+        """Makes what the data lacks, and says whether the first model must then be made anew.
+
+        This is the first step that may write to the run folder.
+        """
+        return False
+
     @abstractmethod
     def batches(self, model: keras.Model) -> BatchSource:
-        """What it trains on. This is the first step that may write to the run folder."""
+        """What it trains on."""
 
     @abstractmethod
     def plain_copy(self, model: keras.Model) -> keras.Model:

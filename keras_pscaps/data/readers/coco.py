@@ -66,7 +66,8 @@ def _read_photos(
             raise ValueError(f"line {line} repeats the image id {image['id']}")
         if photo := tree.find_photo(name, file, split):
             size = number(image.get("height")), number(image.get("width"))
-            found.entries.append(Entry(split or tree.split_of(photo) or "train", photo, own, size))
+            home = split_named(str(image.get("split"))) or split or tree.split_of(photo)
+            found.entries.append(Entry(home or "train", photo, own, size))
         else:
             found.problems.append(f"{file}, line {line}: there is no photo {name!r}.")
     for line, item in _items(text, "annotations"):

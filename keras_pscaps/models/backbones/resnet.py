@@ -21,6 +21,7 @@ from keras_pscaps.models.backbones.imagenet import MEAN, STD, assign_weights, fi
 _BLOCKS = {"resnet18": (2, 2, 2), "resnet50": (3, 4, 6)}
 RESNETS = tuple(_BLOCKS)
 _MERGED_CHANNELS = 96
+_STAGE_READERS = ("layer2_0_shortcut_conv", "lateral2_conv", "lateral3_conv")
 
 
 class _Convolution(NamedTuple):
@@ -100,6 +101,10 @@ def _features(network: str, pretrained: bool, pixels: Tensor) -> Tensor:
     return neck(layers.ReLU(name="merged_relu")(MergeLevels(name="merged")(levels)))
 
 
+def has_stages(model: keras.Model) -> bool:
+    return set(_STAGE_READERS) <= {layer.name for layer in model.layers}
+
+
 def stage_outputs(model: keras.Model) -> list[Tensor]:
-    """The second and third stages' outputs, as the publisher's network gives them."""
-    return [model.get_layer(f"lateral{stage}_conv").input for stage in (2, 3)]
+    """The three stages' outputs, as the publisher's network gives them."""
+    return [model.get_layer(name).input for name in _STAGE_READERS]

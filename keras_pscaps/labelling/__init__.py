@@ -1,0 +1,1 @@
+"""Boxes for photos that have only a class."""

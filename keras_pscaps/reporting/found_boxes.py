@@ -1,0 +1,40 @@
+"""The sheet of the boxes that were found in photos that came without any."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from keras_pscaps.detection.detections import Detections
+from keras_pscaps.reporting.boxes import mark_boxes, show_photo
+from keras_pscaps.reporting.drawing import saved_figure, wrapped
+
+_COLUMNS = 6
+_MOST_DOUBTFUL, _MOST_SHOWN = 36, 60
+_INCHES = 2.6
+_KEPT, _DOUBTFUL = "#2f9e44", "#e03131"
+
+
+def save_found_boxes(found: Sequence[Detections], doubts: np.ndarray, path: Path) -> None:
+    """The doubtful boxes first, and then an even choice of the rest, from the least clear."""
+    order = np.argsort([finds.scores[0] for finds in found], kind="stable")
+    rows, kept = order[doubts[order]][:_MOST_DOUBTFUL].tolist(), order[~doubts[order]]
+    rows += kept[:: max(1, math.ceil(len(kept) / (_MOST_SHOWN - len(rows))))].tolist()
+    lines = math.ceil(len(rows) / _COLUMNS)
+    aspect = np.clip(np.median([finds.size[0] / finds.size[1] for finds in found]), 0.5, 1)
+    with saved_figure(path, _COLUMNS * _INCHES, lines * (aspect * _INCHES + 0.4) + 0.4) as figure:
+        figure.suptitle(
+            f"Model-labelled boxes of {len(rows)} of the {len(found)} photos. "
+            f"{doubts.sum()} are doubtful (red), and are left out of training.",
+            fontsize=12,
+        )
+        for place, row in enumerate(rows, 1):
+            axes, finds = figure.add_subplot(lines, _COLUMNS, place), found[row]
+            colour = _DOUBTFUL if doubts[row] else _KEPT
+            show_photo(axes, finds.image, longest_side=400)
+            mark_boxes(axes, finds.boxes, [_DOUBTFUL if doubts[row] else "#40ff40"])
+            caption = (
+                f"{finds.names[0]}, clarity {finds.scores[0]:.2f}\n{Path(finds.file or '').name}"
+            )
+            axes.set_title(wrapped(caption, _INCHES), fontsize=8, color=colour, pad=2)

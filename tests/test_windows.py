@@ -1,0 +1,82 @@
+"""The window head, and the backbones under it."""
+
+import huggingface_hub
+import keras
+import numpy as np
+import pytest
+from helpers import assert_close, noise, scores_of, to_numpy
+from safetensors.numpy import save_file
+
+import keras_pscaps as kp
+from keras_pscaps.models.backbones import resnet
+
+
+@pytest.mark.parametrize("routing", ["uniform", "kmeans", "dynamic"])
+def test_each_window_is_the_ps_capsule_of_its_own_features(routing):
+    features = np.random.default_rng(0).normal(size=(2, 4, 5, 16)).astype("float32")
+    slid = kp.WindowCapsule(3, 4, window=3, input_dim=8, routing=routing)
+    windows, whole = to_numpy(slid(features)), kp.PSCapsule(3, 4, routing=routing)
+    whole.build((None, None, 8))
+    whole.set_weights(slid.get_weights())
+    assert_close(windows[:, 1, 2], whole(features[:, :3, 1:4].reshape(2, -1, 8)))
+    assert_close(windows[:, 0, 0], whole(features[:, :2, :2].reshape(2, -1, 8)))
+
+
+def test_the_loss_is_least_for_the_right_peak_and_box():
+    loss, objects = kp.WindowLoss(8, 0.5, 32), np.array([[[8.5, 0.5, 40.5, 32.5, 1]]], "float32")
+
+    def of(label=1, column=3, size=0.0):
+        windows = np.zeros((1, 6, 6, 6), "float32")
+        windows[0, 2, column, label], windows[..., 4:] = 0.99, size
+        return float(loss(objects, windows))
+
+    assert of() < min(of(label=0), of(column=4), of(size=0.3))
+
+
+def test_a_nested_backbone_is_measured_saved_and_trained():
+    inner = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(4, 3, 2, "same")])
+    outer = keras.Sequential([keras.Input((32, 32, 3)), inner, keras.layers.Conv2D(8, 2, 2)])
+    model, images = kp.build_model("ps_window", num_classes=2, backbone=outer), noise(4, 40, 56, 3)
+    assert kp.model_info(model)["grid"]["stride"] == 4
+    before = inner.get_weights()[0]
+    model.fit(images, np.arange(4) % 2, verbose=0)
+    assert not np.array_equal(before, inner.get_weights()[0])
+    model.save("own.keras")
+    assert_close(scores_of(kp.load_model("own.keras"), images), scores_of(model, images))
+
+
+def test_a_backbone_without_a_feature_map_is_refused():
+    pooled = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.GlobalAveragePooling2D()])
+    with pytest.raises(kp.InputError, match="Cut it before"):
+        kp.build_model("ps_window", num_classes=2, backbone=pooled)
+
+
+def test_resnet_weights_come_from_a_file_which_a_saved_model_no_longer_needs(tmp_path):
+    rng, stored = np.random.default_rng(0), {}
+    blank = kp.build_model(
+        "ps_window", num_classes=2, backbone="resnet18", backbone_weights="random"
+    )
+    for c in resnet.convolutions("resnet18"):
+        shape = np.array(blank.get_layer(c.name.format("conv")).kernel.shape)[[3, 2, 0, 1]]
+        stored[f"{c.conv}.weight"] = rng.normal(0, 0.03, shape).astype("float32")
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            stored[f"{c.norm}.{part}"] = rng.uniform(0.5, 1, c.filters).astype("float32")
+    save_file(stored, file := tmp_path / "w.safetensors")
+    model = kp.build_model("ps_window", num_classes=2, backbone="resnet18", backbone_weights=file)
+    assert_close(model.get_layer("stem_conv").kernel[1, 2], stored["conv1.weight"][..., 1, 2].T)
+    with pytest.raises(kp.InputError, match="does not hold the weights of a resnet50"):
+        kp.build_model("ps_window", num_classes=2, backbone="resnet50", backbone_weights=file)
+    kp.save_model(model, "m.keras")
+    file.unlink()
+    images = noise(2, 50, 70, 3)
+    assert_close(scores_of(kp.load_model("m.keras"), images), scores_of(model, images))
+
+
+def test_offline_the_error_says_what_to_put_where(monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    with pytest.raises(kp.InputError, match=r"model\.safetensors.*--backbone-weights"):
+        kp.build_model("ps_window", num_classes=2, backbone="resnet18")
