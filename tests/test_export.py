@@ -80,6 +80,18 @@ def test_batch_norm_is_folded_away(served):
     assert not {op for op in ops if "BatchNorm" in op or op == "Rsqrt"}
 
 
+def test_classify_bytes_holds_its_kernels_inside_its_loop(served):
+    """oneDNN takes a kernel that is passed into a loop for a variable, and is then far slower."""
+    library = served.classify_bytes.get_concrete_function().graph.as_graph_def().library
+    passed_in = [
+        node.input[1] in [argument.name for argument in function.signature.input_arg]
+        for function in library.function
+        for node in function.node_def
+        if node.op == "Conv2D"
+    ]
+    assert set(passed_in) == {False}
+
+
 def test_classify_bytes_agrees_with_predict(served, mnist_model, digits, tmp_path):
     pair = Image.fromarray(kp.make_scenes(digits, 10).images[np.arange(1)][0, ..., 0])
     transparent = pair.convert("RGBA")

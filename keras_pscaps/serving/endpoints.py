@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import keras
@@ -32,23 +33,26 @@ def build_endpoints(model: keras.Model) -> dict[str, Any]:
             "class_maps": enlarge(found["class_maps"], images),
         }
 
-    def classify_bytes(encoded: Tensor) -> dict[str, Tensor]:
-        def classify(content: Tensor) -> Tensor:
-            image = decode(content, model.inputs[0].shape[-1])
-            if "input_shape" in info or has_fixed_size(model):
-                image = _resize(image, info, model)
-            return model(image[None], training=False)[0]
+    # A weight counts as a constant only if it is made inside the loop that uses it.
+    @partial(with_constant_weights, model=model)
+    def classify(content: Tensor) -> Tensor:
+        image = decode(content, model.inputs[0].shape[-1])
+        if "input_shape" in info or has_fixed_size(model):
+            image = _resize(image, info, model)
+        return model(image[None], training=False)[0]
 
+    def classify_bytes(encoded: Tensor) -> dict[str, Tensor]:
         names = [name.encode("utf-8", "replace") for name in info["class_names"]]
         # One at a time, since each image keeps its own aspect ratio.
         scores = tf.map_fn(classify, encoded, fn_output_signature=tf.TensorSpec([len(names)]))
         return {"scores": scores, "class_names": tf.constant(names)}
 
     images = tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.float32, name="images")
-    functions: list[tuple[Any, Any]] = [(serve, images), (explain, images)]
+    endpoints = {f.__name__: frozen_function(model, f, images) for f in (serve, explain)}
     if images.shape[-1] in (1, 3):
-        functions.append((classify_bytes, tf.TensorSpec([None], tf.string, name="encoded")))
-    return {f.__name__: frozen_function(model, f, spec) for f, spec in functions}
+        files = [tf.TensorSpec([None], tf.string, name="encoded")]
+        endpoints["classify_bytes"] = tf.function(classify_bytes, files, autograph=False)
+    return endpoints
 
 
 def _resize(image: Tensor, info: dict[str, Any], model: keras.Model) -> Tensor:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import warnings
+from functools import cache
 from typing import Any
 
 import keras
@@ -92,6 +93,12 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
+def _mirrored_strategy(tf: Any, devices: tuple[str, ...]) -> Any:
+    """One for the process: a second would reuse the first's collective keys, for other shapes."""
+    return tf.distribute.MirroredStrategy(list(devices))
+
+
 class MirroredEngine(FitEngine):
     """Every GPU of this machine, or, without one, every CPU device."""
 
@@ -100,7 +107,7 @@ class MirroredEngine(FitEngine):
     def __init__(self) -> None:
         tf = require_tensorflow_backend("--strategy mirrored")
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-        self.strategy = tf.distribute.MirroredStrategy([device.name for device in devices])
+        self.strategy = _mirrored_strategy(tf, tuple(device.name for device in devices))
 
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return self.strategy.scope()
