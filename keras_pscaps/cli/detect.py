@@ -1,12 +1,16 @@
 """Name, locate and count every object in photos."""
 
 import argparse
+import json
 import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tqdm import tqdm
+
 from keras_pscaps.cli import options
-from keras_pscaps.cli.printing import print_json, print_table
+from keras_pscaps.cli.printing import print_table
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import csv_text, unused_path
 
@@ -14,6 +18,7 @@ if TYPE_CHECKING:
     from keras_pscaps.detection.detections import Detections
 
 _HEADER = ("file", "class", "score", "x", "y", "left", "top", "right", "bottom")
+_ROWS_IN_A_TABLE = 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,37 +48,76 @@ def run(args: argparse.Namespace) -> None:
     pictures = args.draw and Path(args.draw).expanduser()
     if pictures and pictures.exists() and not pictures.is_dir():
         raise InputError(f"{pictures} is a file. Give --draw a folder.")
-    found = Detector(load_model(args.model))(
-        find_files(args.images),
+    files = find_files(args.images)
+    results = Detector(load_model(args.model)).each(
+        files,
         threshold=args.threshold,
         scale=args.scale,
-        skip_corrupt=bool(args.skip_corrupt),
+        skip_corrupt=True,
         **options.given_sizes(args),
     )
-    _print(found, args)
-    for finds in found if pictures else ():
-        path = unused_path(pictures / f"{Path(finds.file or '').stem}_detected.png")
-        save_detections_picture(finds, path)
-    if pictures:
+    kept, done = [], 0
+    output = _Output(args)
+    # A bar would be drawn over the rows that are printed to the same terminal.
+    quiet = (sys.stdout.isatty() and (args.json or args.csv)) or None
+    for finds in tqdm(results, total=len(files), unit="photo", delay=2, leave=False, disable=quiet):
+        done += 1
+        output.add(finds)
+        kept += [finds] * bool(args.format)
+        if pictures:
+            path = unused_path(pictures / f"{Path(finds.file or '').stem}_detected.png")
+            save_detections_picture(finds, path)
+    output.close()
+    if pictures and done:
         print(f"Pictures: {pictures}", file=sys.stderr)
-    if args.format:
-        print(f"Annotations: {save_annotations(found, out, args.format)}", file=sys.stderr)
+    if kept:
+        print(f"Annotations: {save_annotations(kept, out, args.format)}", file=sys.stderr)
+    if done < len(files) and not args.skip_corrupt:
+        raise InputError(
+            f"{len(files) - done} of {len(files)} file(s) could not be read, and are named above. "
+            "Replace them, or accept that with --skip-corrupt."
+        )
 
 
-def _print(found: list["Detections"], args: argparse.Namespace) -> None:
-    if args.json:
-        counted = [{"file": finds.file, "counts": finds.counts} for finds in found]
-        print_json(counted if args.counts else [finds.to_json() for finds in found])
-        return
-    rows: list[Any] = [("file", "class", "count") if args.counts else _HEADER]
-    for finds in found:
+class _Output:
+    """Prints results as they come, so that memory stays flat however many photos there are."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args, self._started = args, False
+        self._header = ("file", "class", "count") if args.counts else _HEADER
+        self._table: list[Any] = []
+
+    def add(self, finds: "Detections") -> None:
+        args = self._args
+        if args.json:
+            value = {"file": finds.file, "counts": finds.counts} if args.counts else finds.to_json()
+            text = textwrap.indent(json.dumps(value, indent=2), "  ")
+            print("," if self._started else "[", text, sep="\n", end="", flush=True)
+        elif args.csv:
+            header = [] if self._started else [self._header]
+            print(csv_text([*header, *self._rows(finds)]), end="", flush=True)
+        else:
+            self._table += self._rows(finds)
+            if len(self._table) >= _ROWS_IN_A_TABLE:
+                self._print_table()
+        self._started = True
+
+    def close(self) -> None:
+        if self._args.json:
+            print("\n]" if self._started else "[]")
+        elif self._table:
+            self._print_table()
+
+    def _print_table(self) -> None:
+        with tqdm.external_write_mode():
+            print_table([self._header, *self._table])
+        self._table = []
+
+    def _rows(self, finds: "Detections") -> list[Any]:
+        args = self._args
         own = finds.counts.items() if args.counts else _object_rows(finds, 2 if args.csv else 0)
         none = ["" if args.csv else "(none)", *([0] if args.counts else [""] * 7)]
-        rows += [(finds.file, *row) for row in own or [none]]
-    if args.csv:
-        print(csv_text(rows), end="")
-    else:
-        print_table(rows)
+        return [(finds.file, *row) for row in own or [none]]
 
 
 def _object_rows(finds: "Detections", digits: int) -> list[list[str]]:

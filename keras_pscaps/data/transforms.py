@@ -130,16 +130,16 @@ class WrongSizeView:
 class MadeUpBackground:
     """Replaces a share of the examples with flat colour, blotches or noise, and no object."""
 
-    share: float = 0.08
+    share: float = 0.1
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Example:
         if rng.random() >= self.share:
             return example
         size = example.image.size
-        cells = rng.choice([1, 3, 12, size[0] // 4, size[0], size[0]])
-        channels = rng.choice([1, 3])
+        cells = rng.choice([3, 12, *(size[0] // grain for grain in (6, 3, 2, 1, 1))])
+        channels = rng.choice([1, 3, 3])
         base = rng.choice([0, 128, 255]) if rng.random() < 0.4 else rng.uniform(0, 255, channels)
-        noise = rng.choice([0, 10, 40, 80]) * rng.standard_normal((cells, cells, channels))
+        noise = rng.choice([0, 10, 30, 50, 80]) * rng.standard_normal((cells, cells, channels))
         pixels = np.clip(base + noise + np.zeros(3), 0, 255).astype(np.uint8)
         image = Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR)
         return Example(image, zoom=example.zoom, turned=example.turned)

@@ -1,7 +1,6 @@
 """`detect`: every object in photos of any size."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,11 +10,14 @@ import numpy as np
 from PIL import Image
 
 from keras_pscaps.data import boxes
-from keras_pscaps.data.decode import UnreadableImageError, open_image
-from keras_pscaps.data.pixels import to_array, to_uint8
-from keras_pscaps.data.readers.image_files import find_files, report_unreadable
 from keras_pscaps.detection.detections import Detections
-from keras_pscaps.detection.peaks import Finds, best_class, find_peaks, one_for_each_object
+from keras_pscaps.detection.peaks import (
+    NARROWEST_BOX,
+    Finds,
+    best_class,
+    find_peaks,
+    one_for_each_object,
+)
 from keras_pscaps.detection.scales import (
     DOUBTFUL_SCORE,
     SIZES,
@@ -23,6 +25,7 @@ from keras_pscaps.detection.scales import (
     pyramid,
     search_pyramid,
 )
+from keras_pscaps.detection.sources import each_photo
 from keras_pscaps.detection.tiles import stitched_windows, tile_side
 from keras_pscaps.errors import InputError, check_positive
 from keras_pscaps.inference import Runner
@@ -31,7 +34,6 @@ from keras_pscaps.models.windows import window_maps
 from keras_pscaps.windows import WindowGrid
 
 MAX_SEARCHED_PIXELS = 320_000_000
-_NARROWEST_BOX = 1
 
 
 class Detector:
@@ -64,7 +66,7 @@ class Detector:
         check_sizes(sizes)
         if scale is not None:
             check_positive("scale", scale)
-        for file, image in _photos(images, skip_corrupt):
+        for file, image in each_photo(images, skip_corrupt):
             finds = self._find(image, threshold, scale, sizes)
             size, kept = (image.height, image.width), None if file else image
             yield Detections(*finds, self.info["class_names"], size, file, kept)
@@ -95,7 +97,7 @@ class Detector:
         placed = boxes.clipped(finds.boxes, height, width)
         factors = np.tile([image.width / width, image.height / height], 2)
         finds = finds._replace(boxes=(placed * factors).round(2))
-        return one_for_each_object(finds.rows(boxes.sides(placed).min(axis=1) >= _NARROWEST_BOX))
+        return one_for_each_object(finds.rows(boxes.sides(placed).min(axis=1) >= NARROWEST_BOX))
 
 
 def _can_search(image: Image.Image, scale: float) -> bool:
@@ -125,43 +127,3 @@ def detect(
     """
     options = {"threshold": threshold, "scale": scale, "sizes": sizes, "skip_corrupt": skip_corrupt}
     return Detector(model)(images, **options)
-
-
-def _photos(images: Any, skip: bool) -> Iterator[tuple[str | None, Image.Image]]:
-    problems: list[str] = []
-    for source in _sources(images):
-        try:
-            yield source if isinstance(source, str) else None, open_image(source)
-        except UnreadableImageError as error:
-            problems.append(str(error))
-            report_unreadable([] if skip else problems, skip)
-    report_unreadable(problems, skip)
-
-
-def _sources(images: Any) -> Iterator[str | Image.Image]:
-    if isinstance(images, str | os.PathLike):
-        yield from find_files(images)
-    elif isinstance(images, Image.Image):
-        yield images
-    elif hasattr(images, "shape"):
-        yield from _array_images(to_array(images))
-    elif hasattr(images, "__iter__") and not isinstance(images, bytes):
-        for item in images:
-            yield from _sources(item)
-    else:
-        raise InputError(
-            "Expected files, folders, PIL images or arrays to detect in. "
-            f"Received: {type(images).__name__}"
-        )
-
-
-def _array_images(array: np.ndarray) -> Iterator[Image.Image]:
-    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] > 4):
-        array = array[..., None]
-    if array.ndim not in (3, 4) or array.shape[-1] > 4 or 0 in array.shape[-3:]:
-        raise InputError(
-            "Expected an image shaped (height, width, channels), with the channels last, or a "
-            f"batch of them. Received: shape {array.shape}"
-        )
-    for pixels in to_uint8(array.reshape(-1, *array.shape[-3:]), "The array"):
-        yield Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)

@@ -11,7 +11,8 @@ from keras_pscaps.windows import BOX_NUMBERS, WindowGrid
 
 # Two finds whose boxes overlap by more than this are one object, whatever their classes.
 SAME_OBJECT_IOU = 0.55
-_PART_SHARE = 0.7
+PART_SHARE = 0.7
+NARROWEST_BOX = 1
 
 
 class Finds(NamedTuple):
@@ -63,6 +64,6 @@ def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds
             near = near[near > row]
             shared = boxes.overlaps(box[None], finds.boxes[near])[0]
             is_same = shared > SAME_OBJECT_IOU * (areas[row] + areas[near] - shared)
-            is_part = shared > _PART_SHARE * np.minimum(areas[row], areas[near])
+            is_part = shared > PART_SHARE * np.minimum(areas[row], areas[near])
             kept[near[is_same | (is_part & (levels[near] != levels[row]))]] = False
     return finds.rows(kept)

@@ -11,12 +11,12 @@ from keras_pscaps.errors import InputError
 
 SIZES = (0.5, 4.0)
 DOUBTFUL_SCORE = 0.3
-_SURE_SCORE = 0.65
+SURE_SCORE = 0.65
 _WIDEST_SIZES = (0.25, 64)
 # Photos whose sides differ by less than this factor count as one size.
-_TOLERATED = 1.3
-_MOST_ENLARGEMENT = 4
-_WEAKEST_LEVEL = 0.75
+TOLERATED = 1.3
+MOST_ENLARGEMENT = 4
+WEAKEST_LEVEL = 0.75
 
 
 class Level(NamedTuple):
@@ -36,6 +36,11 @@ def check_sizes(sizes: Sequence[float]) -> None:
         )
 
 
+def extra_levels(sizes: Sequence[float]) -> list[int]:
+    """How many finer levels, and how many coarser ones, this range of sizes takes."""
+    return [round(abs(math.log2(factor))) for factor in sizes]
+
+
 def pyramid(
     size: tuple[int, int], scale: float, photo_side: float | None, sizes: Sequence[float]
 ) -> list[Level]:
@@ -44,14 +49,14 @@ def pyramid(
     A photo with more pixels than the training photos may show the same view more finely, or a
     wider view, or something in between. The same holds the other way for a smaller photo.
     """
-    ratio = min(photo_side / math.sqrt(math.prod(size)), _MOST_ENLARGEMENT) if photo_side else 1
-    same_view = scale if 1 / _TOLERATED <= ratio <= _TOLERATED else scale * ratio
+    ratio = min(photo_side / math.sqrt(math.prod(size)), MOST_ENLARGEMENT) if photo_side else 1
+    same_view = scale if 1 / TOLERATED <= ratio <= TOLERATED else scale * ratio
     between = 1 + math.ceil(abs(math.log2(same_view / scale)))
     middle = sorted(np.geomspace(scale, same_view, between).tolist())
-    finer, coarser = (round(abs(math.log2(factor))) for factor in sizes)
+    finer, coarser = extra_levels(sizes)
     scales = [middle[0] / 2**octave for octave in range(coarser, 0, -1)] + middle
     scales += [middle[-1] * 2**octave for octave in range(1, finer + 1)]
-    return [Level(s, s <= same_view * 2**finer * _TOLERATED) for s in scales]
+    return [Level(s, s <= same_view * 2**finer * TOLERATED) for s in scales]
 
 
 def search_pyramid(search: Callable[[float], Finds], levels: list[Level], trained: float) -> Finds:
@@ -61,7 +66,7 @@ def search_pyramid(search: Callable[[float], Finds], levels: list[Level], traine
         best = [finds.scores.max(initial=0) for finds in found]
         # A finer level costs four times as much.
         is_spent = not level.needed and best[-1] < DOUBTFUL_SCORE
-        if is_spent and (max(best) > _SURE_SCORE or level.scale > trained * _TOLERATED):
+        if is_spent and (max(best) > SURE_SCORE or level.scale > trained * TOLERATED):
             break
         found.append(search(level.scale))
     return merged(found)
@@ -71,7 +76,7 @@ def merged(found: list[Finds]) -> Finds:
     """Scores are lowered on a level that shows few of the photo's objects, as false finds do."""
     evidence = np.array([np.sum(np.maximum(f.scores - DOUBTFUL_SCORE, 0) ** 3) for f in found])
     shares = np.sqrt((evidence + 1e-9) / (evidence.max() + 1e-9))
-    weights = _WEAKEST_LEVEL + (1 - _WEAKEST_LEVEL) * shares
+    weights = WEAKEST_LEVEL + (1 - WEAKEST_LEVEL) * shares
     levels = np.repeat(np.arange(len(found)), [len(finds.scores) for finds in found])
     every = Finds(*map(np.concatenate, zip(*found, strict=True)))
     return one_for_each_object(every._replace(scores=every.scores * weights[levels]), levels)

@@ -13,7 +13,7 @@ from keras_pscaps.windows import WindowGrid
 _LARGEST_TILE = 1280
 _MOST_SCORES_IN_A_TILE = 2_000_000
 # Tiles start on the grid of the backbone's coarsest level, so they all see the same windows.
-_ALIGNMENT = 32
+ALIGNMENT = 32
 
 
 def tile_side(grid: WindowGrid, num_classes: int) -> int:
@@ -32,7 +32,7 @@ def stitched_windows(
     Tiles overlap, and each gives only its middle. So an object on a seam has one peak, as it would
     in the whole photo.
     """
-    unit = math.lcm(_ALIGNMENT, grid.stride)
+    unit = math.lcm(ALIGNMENT, grid.stride)
     margin = unit * math.ceil(2 * grid.object_size / unit)
     side = max(side // unit * unit, 3 * margin)
     factors = np.tile(np.divide(image.size, size), 2)

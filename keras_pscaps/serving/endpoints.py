@@ -11,7 +11,9 @@ import tensorflow as tf
 from keras_pscaps.backends import Tensor, with_constant_weights
 from keras_pscaps.explain.explainer import Explainer, enlarge, enlarge_to_unit_range
 from keras_pscaps.models.info import has_fixed_size, info_or_defaults
+from keras_pscaps.models.windows import is_detector
 from keras_pscaps.serving.decoding import decode
+from keras_pscaps.serving.detecting import GraphDetector
 
 
 def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec: Any) -> Any:
@@ -21,6 +23,7 @@ def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec:
 
 def build_endpoints(model: keras.Model) -> dict[str, Any]:
     info, explainer = info_or_defaults(model), Explainer(model)
+    names = [name.encode("utf-8", "replace") for name in info["class_names"]]
 
     def serve(images: Tensor) -> dict[str, Tensor]:
         return {"scores": model(images, training=False)}
@@ -42,17 +45,32 @@ def build_endpoints(model: keras.Model) -> dict[str, Any]:
         return model(image[None], training=False)[0]
 
     def classify_bytes(encoded: Tensor) -> dict[str, Tensor]:
-        names = [name.encode("utf-8", "replace") for name in info["class_names"]]
         # One at a time, since each image keeps its own aspect ratio.
         scores = tf.map_fn(classify, encoded, fn_output_signature=tf.TensorSpec([len(names)]))
         return {"scores": scores, "class_names": tf.constant(names)}
 
     images = tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.float32, name="images")
     endpoints = {f.__name__: frozen_function(model, f, images) for f in (serve, explain)}
+    files = tf.TensorSpec([None], tf.string, name="encoded")
     if images.shape[-1] in (1, 3):
-        files = [tf.TensorSpec([None], tf.string, name="encoded")]
-        endpoints["classify_bytes"] = tf.function(classify_bytes, files, autograph=False)
+        endpoints["classify_bytes"] = tf.function(classify_bytes, [files], autograph=False)
+    if is_detector(model):
+        endpoints |= _detection_endpoints(GraphDetector(model), names, images, files)
     return endpoints
+
+
+def _detection_endpoints(
+    detector: GraphDetector, names: list[bytes], pixels: Any, files: Any
+) -> dict[str, Any]:
+    def detect(images: Tensor) -> dict[str, Tensor]:
+        return detector.batch(images, tf.identity)
+
+    def detect_bytes(encoded: Tensor) -> dict[str, Tensor]:
+        found = detector.batch(encoded, partial(decode, channels=detector.channels))
+        return found | {"class_names": tf.constant(names)}
+
+    functions: list[tuple[Any, Any]] = [(detect, pixels), (detect_bytes, files)]
+    return {f.__name__: tf.function(f, [spec], autograph=False) for f, spec in functions}
 
 
 def _resize(image: Tensor, info: dict[str, Any], model: keras.Model) -> Tensor:

@@ -27,8 +27,8 @@ def export(
     Args:
         model: The model, which is left unchanged.
         path: The SavedModel's folder, or the `.tflite` file.
-        format: `"saved_model"`, with the endpoints `serve`, `explain` and `classify_bytes`, or
-            `"litert"`, with `serve` alone.
+        format: `"saved_model"`, with the endpoints `serve`, `explain` and `classify_bytes`, and
+            for a detector `detect` and `detect_bytes`; or `"litert"`, with `serve` alone.
         image_size: LiteRT's one image size, a side or (height, width). Defaults to the training
             size.
         overwrite: Replace an earlier export. Anything else at `path` is never replaced.
