@@ -25,6 +25,10 @@ def run(args: argparse.Namespace) -> None:
 
     if args.out and Path(args.out).exists():
         raise InputError(f"{args.out} exists. Choose a new name with --out.")
+    if not 0 <= args.validation_split < 1:
+        raise InputError(
+            f"--validation-split is a share from 0 to under 1. Received: {args.validation_split}"
+        )
     model = load_model(args.model)
     data = options.load_data_for(model, args, validation_split=args.validation_split)
     threshold = calibrate_threshold(model, data, args.max_objects, layout=args.layout)

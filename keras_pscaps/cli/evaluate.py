@@ -45,12 +45,16 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.evaluation.robustness import evaluate_robustness, save_robustness_plot
     from keras_pscaps.explain.scoring import score_maps
     from keras_pscaps.files import unused_path
-    from keras_pscaps.models.info import has_fixed_size, model_info
+    from keras_pscaps.models.info import check_threshold, has_fixed_size, model_info
     from keras_pscaps.models.loading import load_model
     from keras_pscaps.owned import check_picture_free
 
     if args.limit is not None:
         check_count("--limit", args.limit)
+    if args.pair_seeds is not None:
+        check_count("--pair-seeds", args.pair_seeds, 2, evaluation.MOST_PAIRINGS)
+    if args.threshold is not None:
+        check_threshold(args.threshold)
     if args.plot and not args.plot.lower().endswith((".png", ".svg", ".pdf")):
         raise InputError(f"--plot must end in .png, .svg or .pdf. Received: {args.plot}")
     if args.plot:

@@ -16,6 +16,7 @@ from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import has_fixed_size, info_or_defaults, require_any_size
 
 CONFIDENT_SCORE = 0.5
+MOST_PAIRINGS = 10_000
 
 
 def singles_for(model: keras.Model, data: Any, split: str = "test") -> Split:
@@ -84,7 +85,7 @@ def evaluate_pair_seeds(
     """
     from scipy import stats
 
-    check_count("seeds", seeds, minimum=2)
+    check_count("seeds", seeds, minimum=2, maximum=MOST_PAIRINGS)
     singles, scorer = singles_for(model, data, split), Runner(model)
     pairings = (scenes_for(model, singles, seed=seed) for seed in range(seeds))
     runs = [top2_accuracies(scorer(pairs.images), pairs.labels) for pairs in pairings]

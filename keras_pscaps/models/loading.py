@@ -64,15 +64,19 @@ def _pretrained_detector(name: str) -> keras.Model:
 
 
 def open_keras_file(path: Path, compile: bool) -> keras.Model:
+    in_run = path.name == MODEL_FILE and (path.parent / "checkpoint.keras").exists()
+    redo = " Or delete it, and `train --resume` writes it again from the checkpoint." * in_run
     if path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is not a whole .keras file. Give one saved by `model.save`.")
+        raise InputError(
+            f"{path} is not a whole .keras file. Give one saved by `model.save`.{redo}"
+        )
     check_channels_last()
     try:
         return keras.models.load_model(path, compile=compile)
     except Exception as error:  # what Keras raises depends on which part of the file is damaged
         raise InputError(
             f"{path} could not be opened. It is damaged, or needs layers from another package or "
-            f"a later keras_pscaps. Restore it, or upgrade. Keras said: {str(error)[:200]}"
+            f"a later keras_pscaps. Restore it, or upgrade.{redo} Keras said: {str(error)[:200]}"
         ) from error
 
 

@@ -20,7 +20,8 @@ def save_found_boxes(found: Sequence[Detections], doubts: np.ndarray, path: Path
     """The doubtful boxes first, and then an even choice of the rest, from the least clear."""
     order = np.argsort([finds.scores[0] for finds in found], kind="stable")
     rows, kept = order[doubts[order]][:_MOST_DOUBTFUL].tolist(), order[~doubts[order]]
-    rows += kept[:: max(1, math.ceil(len(kept) / (_MOST_SHOWN - len(rows))))].tolist()
+    room = min(len(kept), _MOST_SHOWN - len(rows))
+    rows += kept[np.linspace(0, len(kept) - 1, room).round().astype(int)].tolist()
     lines = math.ceil(len(rows) / _COLUMNS)
     aspect = np.clip(np.median([finds.size[0] / finds.size[1] for finds in found]), 0.5, 1)
     with saved_figure(path, _COLUMNS * _INCHES, lines * (aspect * _INCHES + 0.4) + 0.4) as figure:

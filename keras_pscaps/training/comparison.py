@@ -26,11 +26,12 @@ from keras_pscaps.reporting.pages import embed, save_curves, write_page
 from keras_pscaps.reporting.sheets import save_comparison_sheet
 from keras_pscaps.routing import ROUTINGS
 from keras_pscaps.training import setup
-from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.config import MOST_SEED, TrainConfig
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder, locked, unless_held_open
 
 _SCENES_PER_COUNT = 2000
+_MOST_OBJECTS = 10_000
 _SHEET_PAIRS = 6
 _FORMAT = 1
 _REPORT_FILES = (
@@ -70,8 +71,10 @@ def compare(
     directory, variants = Path(directory).expanduser(), _variants(heads, routings)
     seeds = list(dict.fromkeys(seeds))
     check_count("the number of seeds", len(seeds))
+    for seed in seeds:
+        check_count("seeds", seed, minimum=0, maximum=MOST_SEED)
     for count in objects:
-        check_count("objects", count)
+        check_count("objects", count, maximum=_MOST_OBJECTS)
     if config.task != "classify":
         raise InputError("`compare` is for classifiers. Train each detector with `train --head`.")
     if config.strategy == "multi-worker":

@@ -13,6 +13,7 @@ STRATEGIES = ("single", "cores", "mirrored", "multi-worker")
 # These may change when a run is resumed: data can move, and the run's fingerprint guards it.
 _MOVABLE = ("data", "data_dir", "strategy", "backbone_weights", "backgrounds")
 DEFAULT_EPOCHS = 10
+MOST_SEED = 2**32 - 1
 _MOST = {"epochs": 100_000, "batch_size": 1_000_000, "iterations": 100, "depth": 100}
 _MOST_STEPS = 10_000_000
 _INSTEAD_IN_DETECTION = {
@@ -87,7 +88,7 @@ class TrainConfig:
         for name in ("epochs", "batch_size", "iterations", "depth", "steps"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), maximum=_MOST.get(name, _MOST_STEPS))
-        check_count("seed", self.seed, minimum=0, maximum=2**32 - 1)
+        check_count("seed", self.seed, minimum=0, maximum=MOST_SEED)
         check_choice("strategy", self.strategy, STRATEGIES)
         if self.learning_rate is not None:
             check_positive("learning_rate", self.learning_rate)

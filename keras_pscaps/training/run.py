@@ -91,6 +91,7 @@ class _Run:
         folder = self.folder
         if self.resume and folder.metrics.exists() and folder.model.exists():
             metrics = folder.read_metrics()
+            open_keras_file(folder.model, compile=False)
             self._say(f"{folder.path} is already finished.")
             if self.engine.is_chief and self.history:
                 with unless_held_open():

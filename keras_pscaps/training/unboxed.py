@@ -96,8 +96,8 @@ def with_found_boxes(
         named = {p: "train" if s in data.held_out else s for p, s in split_of.items()}
         _save_annotations(shown, named, data.class_names, folder)
     say(
-        f"Found an object in {len(photos) - doubts.sum()} of {len(photos)} photos, and left out "
-        f"the rest. Look at {folder.found_sheet}. The boxes are in {folder.found_boxes}."
+        f"Found an object in {len(photos) - doubts.sum()} of {len(photos)} photos, and will use "
+        f"those. Look at {folder.found_sheet}. The boxes are in {folder.found_boxes}."
     )
     _check_classes(photos, doubts, data.class_names, folder)
     splits: dict[str, list[Photo]] = {}
