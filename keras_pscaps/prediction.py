@@ -21,6 +21,7 @@ from keras_pscaps.reporting.sheets import heatmap_name, save_dimension_sheet, to
 
 # The network needs about 400 bytes a pixel.
 MAX_SCALED_PIXELS = 16_000_000
+_MOST_CLASSES_DRAWN = 10
 _PIXELS_PER_BATCH = 64 * 32 * 32
 _PICTURE_SIDE = 900
 
@@ -105,6 +106,9 @@ def explain_files(
             if detections
             else f"No class reaches {threshold:.2f}. Best: {top_classes(found['scores'], names, 1)}"
         )
+        if len(detections) > _MOST_CLASSES_DRAWN:
+            summary += f": the best {_MOST_CLASSES_DRAWN} of {len(detections):,}"
+            detections = sorted(detections, key=lambda d: -d.score)[:_MOST_CLASSES_DRAWN]
         image, maps, heatmap = _at_viewing_size(photo, found)
         shown = [_rescaled(d, photo.pixels.shape, image.shape) for d in detections]
         panels = [

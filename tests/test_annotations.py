@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapes
 from helpers import assert_close, noise, save_image
 from PIL import Image
 
@@ -125,3 +126,13 @@ def test_a_cut_file_is_named():
     write("d/boxes.json", '{"images": [], "categories": [], "annotations": [{"bbox"')
     with pytest.raises(kp.InputError, match=r"boxes\.json is not whole COCO"):
         load()
+
+
+@pytest.mark.parametrize("name", [None, " "])
+def test_a_class_without_a_name_is_reported(name):
+    path = shapes.save_coco(Path("data"), singles=3, crowds=0) / "train/boxes.json"
+    content = json.loads(path.read_text())
+    content["categories"][0]["name"] = name
+    path.write_text(json.dumps(content))
+    with pytest.warns(UserWarning, match="line 1: the object has no class"):
+        assert kp.load_dataset(path, test_split=0).class_names == shapes.NAMES[1:]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import shapes
 import tensorflow as tf
-from helpers import assert_close, scores_of
+from helpers import assert_close, noise, scores_of
 from PIL import Image
 from shapes import NAMES, draw, quick_config
 

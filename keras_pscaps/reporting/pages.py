@@ -19,7 +19,7 @@ _CURVES = {
     "val_sa": "Validation SA",
     "val_ta": "Validation TA",
     "val_tca": "Validation TCA",
-    "val_map50": "mAP on a few validation photos",
+    "val_map50": "Validation mAP (a sample)",
 }
 
 

@@ -137,7 +137,7 @@ def checked(found: Annotations, source: Path, skip_any: bool) -> BoxData:
     """Measures every photo, and leaves out and reports what cannot be right."""
     rows = [row for entry in found.entries for row in entry.rows]
     names = found.class_names or sorted_names(class_name(row.name) for row in rows if row.name)
-    names = list(dict.fromkeys(map(class_name, names)))
+    names = list(dict.fromkeys(map(class_name, filter(None, names))))
     numbers = {name: number for number, name in enumerate(names)}
     problems, resized = list(found.problems), []
     splits: dict[str, dict[str, Photo]] = {name: {} for name in SPLITS}

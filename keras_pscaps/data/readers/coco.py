@@ -37,7 +37,7 @@ def read(files: list[Path], tree: Tree) -> Annotations:
         try:
             content = json.loads(text)
             categories = sorted(content["categories"], key=lambda c: number(c["id"]))
-            by_id = {_id(c["id"]): str(c["name"]).strip() for c in categories}
+            by_id = {_id(c["id"]): _name(c["name"]) for c in categories}
             _read_photos(file, text, by_id, tree, found)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"it lacks the key {error}" if isinstance(error, KeyError) else error
@@ -85,6 +85,10 @@ def _read_photos(
 
 def _id(value: object) -> str:
     return str(value).strip().removesuffix(".0")
+
+
+def _name(value: object) -> str:
+    return "" if value is None else str(value).strip()
 
 
 def _box(item: dict[str, Any]) -> tuple[float, ...]:
