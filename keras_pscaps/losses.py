@@ -91,6 +91,8 @@ class WindowLoss(keras.losses.Loss):
         object_size: Likewise.
         spread: The Gaussian's deviation, as a share of the object's side.
         box_weight: The factor on the loss of the boxes.
+        class_weight: The factor on a further loss near each object: the cross-entropy of its
+            class's share of the window's scores. It speeds up telling like classes apart.
     """
 
     def __init__(
@@ -101,12 +103,14 @@ class WindowLoss(keras.losses.Loss):
         spread: float = 0.12,
         box_weight: float = 1.0,
         name: str = "window_loss",
+        class_weight: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(name=name, **kwargs)
         self.grid = WindowGrid(stride, offset, object_size)
         self.spread = spread
         self.box_weight = box_weight
+        self.class_weight = class_weight
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         grid, (batch, height, width, _) = self.grid, ops.shape(y_pred)
@@ -139,8 +143,12 @@ class WindowLoss(keras.losses.Loss):
         missized = numbers[..., 2:] - ops.log(own_sides / grid.object_size)
         box = target * ops.sum(2 * ops.abs(misplaced) / own_sides + ops.abs(missized), axis=-1)
         mass = ops.maximum(ops.mean(ops.sum(target, axis=1)), 1.0)
-        return ops.sum(focal + self.box_weight * box, axis=1) / mass
+        loss = focal + self.box_weight * box
+        if self.class_weight:
+            shares = (scores + 1e-2) / ops.sum(scores + 1e-2, axis=-1, keepdims=True)
+            loss = loss - self.class_weight * ops.sum(wanted * ops.log(shares), axis=-1)
+        return ops.sum(loss, axis=1) / mass
 
     def get_config(self) -> dict[str, Any]:
         config = {**asdict(self.grid), "spread": self.spread, "box_weight": self.box_weight}
-        return {**super().get_config(), **config}
+        return {**super().get_config(), **config, "class_weight": self.class_weight}

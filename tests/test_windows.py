@@ -33,6 +33,13 @@ def test_the_loss_is_least_for_the_right_peak_and_box():
     assert of() < min(of(label=0), of(column=4), of(size=0.3))
 
 
+def test_the_class_loss_is_the_cross_entropy_of_the_true_class_share():
+    objects = np.array([[[8.5, 0.5, 40.5, 32.5, 1]]], "float32")
+    windows = np.full((1, 6, 6, 6), 0.3, "float32")
+    plain, more = (kp.WindowLoss(8, 0.5, 32, class_weight=w)(objects, windows) for w in (0, 1))
+    assert_close(more - plain, np.log(2), 1e-5)
+
+
 def test_a_nested_backbone_is_measured_saved_and_trained():
     inner = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Conv2D(4, 3, 2, "same")])
     outer = keras.Sequential([keras.Input((32, 32, 3)), inner, keras.layers.Conv2D(8, 2, 2)])

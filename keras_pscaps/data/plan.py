@@ -16,6 +16,7 @@ from keras_pscaps.errors import InputError
 
 _LARGEST_SCALE = 4
 _FEWEST_SCENES, _MOST_SCENES = 11_000, 16_000
+_MORE_SCENES_FROM_SCRATCH = 1.5
 _TURNED_SHARES = (0.1, 0.5)
 # This bounds the length of a run, whatever the tile.
 _MOST_PIXELS = 18_000 * 160**2
@@ -60,7 +61,9 @@ def object_sides(photos: Sequence[Photo]) -> np.ndarray:
     return np.sqrt(np.concatenate([boxes.areas(photo.boxes[photo.counted]) for photo in photos]))
 
 
-def make_plan(photos: Sequence[Photo], object_size: float, stride: int) -> Plan:
+def make_plan(
+    photos: Sequence[Photo], object_size: float, stride: int, pretrained: bool = True
+) -> Plan:
     sides = object_sides(photos)
     if not len(sides):
         raise InputError("No training photo has an object. Add boxes, or check the split.")
@@ -69,6 +72,7 @@ def make_plan(photos: Sequence[Photo], object_size: float, stride: int) -> Plan:
     largest = scale * max(np.median(sides[labels == label]) for label in np.unique(labels))
     tile = 32 * round(np.clip(1.5 * largest, 2.5 * object_size, 4 * object_size) / 32)
     scenes = min(_FEWEST_SCENES + 400 * len(np.unique(labels)) + len(sides), _MOST_SCENES)
+    scenes = scenes if pretrained else round(_MORE_SCENES_FROM_SCRATCH * scenes)
     others = [
         (photo.counted.sum() - 1) * min(1, (tile / scale) ** 2 / math.prod(photo.size))
         for photo in photos

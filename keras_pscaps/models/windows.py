@@ -47,7 +47,9 @@ def detection_trainer(
     batches. The other arguments are those of `build_model`.
     """
     trainer, info = window_maps(model), model_info(model)
-    recipe, loss = Recipe(**info["recipe"]), WindowLoss(**info["grid"])
+    # Pretrained features tell like classes apart from the start.
+    loss = WindowLoss(**info["grid"], class_weight=0.0 if info["pretrained_layers"] else 1.0)
+    recipe = Recipe(**info["recipe"])
     compile_model(
         trainer, recipe, total_steps, learning_rate, jit_compile, steps_per_execution, loss
     )

@@ -130,7 +130,8 @@ class DetectionTask(Task):
             options["depth"] if options["backbone"] == "paper" else config.depth,
             for_windows=True,
         )
-        plan = make_plan(self.photos.split("train"), backbone.object_size, backbone.stride)
+        photos, pretrained = self.photos.split("train"), bool(source or backbone.pretrained_layers)
+        plan = make_plan(photos, backbone.object_size, backbone.stride, pretrained)
         window = known["window"] if known.get("head") == head else plan.window
         model = build_model(
             head,
