@@ -46,7 +46,8 @@ def write_digits(
 
     Some digits follow the one before, as in a number. The rest lie anywhere.
     """
-    page, placed, rows = Image.new("L", size), np.zeros((0, 4)), []
+    page, placed = Image.new("L", size), np.zeros((0, 4))
+    rows: list[int] = []
     for row, (digit, height) in enumerate(zip(digits, heights, strict=True)):
         ink = Image.fromarray(ink_of(digit, height, rng))
         for attempt in range(6):

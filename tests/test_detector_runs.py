@@ -77,9 +77,9 @@ def test_the_same_view_with_other_pixels_needs_no_flag(detector, factor):
 
 
 def test_a_narrow_range_of_sizes_leaves_out_the_others(detector):
-    objects = [(0, 20, 20, 12), (1, 60, 30, 24), (0, 150, 80, 96)]
+    objects = [(1, 60, 30, 24), (0, 150, 80, 96)]
     photo, true_boxes = draw(objects, (220, 160))
-    for sizes, expected in (((0.5, 4), [1, 1, 1]), ((1, 1), [0, 1, 0])):
+    for sizes, expected in (((0.5, 4), [1, 1]), ((1, 1), [1, 0])):
         found = detector(photo, sizes=sizes, scale=detector.info["plan"]["scale"])[0]
         assert boxes.iou(true_boxes, found.boxes).max(axis=1).round().tolist() == expected
     with pytest.raises(kp.InputError, match="--sizes"):

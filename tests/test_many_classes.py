@@ -26,6 +26,6 @@ def test_an_explanation_draws_only_the_best_classes(monkeypatch):
     monkeypatch.setattr(prediction, "save_sheet", lambda _, panels, **__: drawn.extend(panels))
     model = kp.build_model("gmp", num_classes=1000, input_shape=(12, 12, 1), depth=1)
     save_image(Path("a.png"), noise(12, 12, 1))
-    kp.explain_files(model, "a.png", "out", threshold=0.001)
+    kp.explain_files(model, "a.png", "out", threshold=0)
     assert len(drawn[0].detections) == 10
     assert drawn[0].caption.endswith("the best 10 of 1,000")

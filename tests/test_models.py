@@ -17,7 +17,6 @@ from helpers import (
 import keras_pscaps as kp
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models import compiling
-from keras_pscaps.models.heads import HEADS
 from keras_pscaps.recipes import RECIPES
 
 
@@ -26,8 +25,9 @@ def small_model(head="ps", side=12, **options):
         return kp.build_model(head, num_classes=3, input_shape=(side, side, 1), **options)
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_every_head_trains_under_xla_and_reloads(head, monkeypatch):
+# The other heads hold only Keras's own layers, but for `ps_window`, which the GPU settings cover.
+@pytest.mark.parametrize("head", ["ps", "fc", "gmp", "sabour"])
+def test_heads_train_under_xla_and_reload(head, monkeypatch):
     side = 17 if head == "sabour" else 8
     model = small_model(head, side, jit_compile=True)
     images, labels = shapes_data(9, side)

@@ -120,7 +120,12 @@ class GraphDetector:
         labels = tf.cast(best[:, 1], tf.int32)
         found = Finds(labels, best[:, 0], boxes * whole_edges / edges, 0 * labels + level)
         is_wide = tf.reduce_min(boxes[:, 2:] - boxes[:, :2], axis=1) >= peaks.NARROWEST_BOX
-        return _one_for_each_object(found.where(is_wide))
+        found = found.where(is_wide)
+        return found.rows(
+            tf.image.non_max_suppression(
+                found.boxes, found.scores, MOST_OBJECTS, peaks.SAME_OBJECT_IOU
+            )
+        )
 
 
 def _pyramid(size: Tensor, scale: float, photo_side: float | None) -> tuple[Tensor, Tensor]:
