@@ -2,6 +2,7 @@
 
 python scripts/results.py measure mnist runs/mnist
 python scripts/results.py collect mnist runs/heads_mnist
+python scripts/results.py detector boxes Chess runs/chess --cost 9.5 1.8
 python scripts/results.py tables
 """
 
@@ -9,7 +10,7 @@ import argparse
 import re
 from pathlib import Path
 
-from reporting import DOCS, RESULTS, comparisons, pretrained, recipe
+from reporting import DOCS, RESULTS, comparisons, detection, pretrained, recipe
 
 from keras_pscaps.evaluation.robustness import save_robustness_plot
 from keras_pscaps.files import write_text
@@ -19,7 +20,7 @@ PAGE = DOCS / "results.md"
 
 def with_tables(page: str) -> str:
     """Puts each table under the comment that names it, such as `<!-- mnist accuracy -->`."""
-    tables = pretrained.tables() | comparisons.tables() | recipe.tables()
+    tables = pretrained.tables() | comparisons.tables() | recipe.tables() | detection.tables()
 
     def table(marker: re.Match[str]) -> str:
         header, *rows = tables[marker[1]]
@@ -47,12 +48,20 @@ def main() -> None:
     collecting = commands.add_parser("collect", help="keep the results of `compare`")
     collecting.add_argument("name", help="the data set")
     collecting.add_argument("folder", type=Path, help="the comparison's folder")
+    keeping = commands.add_parser("detector", help="keep a detector's scores")
+    keeping.add_argument("table", help="the word after `detection` in the table's comment")
+    keeping.add_argument("row", help="the row's title")
+    keeping.add_argument("run", type=Path, help="the run folder")
+    keeping.add_argument("--scores", type=Path, help="`evaluate --json`'s output (the run's own)")
+    keeping.add_argument("--cost", type=float, nargs=2, metavar=("MINUTES", "GIB"))
     commands.add_parser("tables", help="write the tables and plots")
     args = parser.parse_args()
     if args.command == "measure":
         pretrained.measure(args.name, args.run)
     elif args.command == "collect":
         comparisons.collect(args.name, args.folder)
+    elif args.command == "detector":
+        detection.keep(args.table, args.row, args.run, args.scores, args.cost)
     else:
         write_tables_and_plots()
 

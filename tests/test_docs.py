@@ -22,7 +22,7 @@ def _shallow_unless_pretrained(monkeypatch):
 
 
 @pytest.mark.usefixtures("_shallow_unless_pretrained")
-@pytest.mark.parametrize("page", ["data", "training", "serving", "api", "scenes"])
+@pytest.mark.parametrize("page", ["data", "training", "serving", "api", "scenes", "detection"])
 def test_examples(page, cli, folders, digits):
     images, labels = digits
     save_image(Path("scene.png"), np.hstack([images[labels == digit][0] for digit in (3, 8)]))

@@ -23,9 +23,7 @@ def print_detection_scores(metrics: dict[str, Any]) -> None:
         f"F1 {percent(metrics['f1'])}"
     )
     if metrics.get("model_labelled"):
-        print(
-            "The boxes are model-labelled and the objects stand alone, so crowds will score less."
-        )
+        print("The boxes are model-labelled and the objects stand alone, so crowds will differ.")
     means = {"ap50": metrics["map50"], "ap": metrics["map"], "point_ap": metrics["point_map"]}
     shares = ("ap50", "ap", "point_ap", "precision", "recall")
     header = "Class", "Objects", "mAP50", "mAP50-95", "Point mAP", "Precision", "Recall"
