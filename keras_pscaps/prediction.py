@@ -108,7 +108,7 @@ def explain_files(
         )
         if len(detections) > _MOST_CLASSES_DRAWN:
             summary += f": the best {_MOST_CLASSES_DRAWN} of {len(detections):,}"
-            detections = sorted(detections, key=lambda d: -d.score)[:_MOST_CLASSES_DRAWN]
+            detections = detections[:_MOST_CLASSES_DRAWN]
         image, maps, heatmap = _at_viewing_size(photo, found)
         shown = [_rescaled(d, photo.pixels.shape, image.shape) for d in detections]
         panels = [

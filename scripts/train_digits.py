@@ -19,7 +19,7 @@ from reporting import RESULTS
 import keras_pscaps as kp
 from keras_pscaps.data.box_data import Photo
 from keras_pscaps.data.scene_batches import SceneBatches
-from keras_pscaps.evaluation.detection import Scorecard
+from keras_pscaps.evaluation.detection import LOWEST_SCORE, Scorecard
 from keras_pscaps.files import write_json
 from keras_pscaps.models.info import update_info
 from keras_pscaps.models.precision import float32_copy
@@ -39,7 +39,7 @@ def score_pages(model: keras.Model, split: Any, pages: int, count: int, seed: in
     for index in range(pages):
         page = whole_page(digits, labels, count, np.random.default_rng([count, index, seed]))
         photos.append(Photo.of("", page.image.size[::-1], page.boxes, page.labels))
-        found += detector(page.image, threshold=0.05)
+        found += detector(page.image, threshold=LOWEST_SCORE)
     return Scorecard(photos, found)
 
 

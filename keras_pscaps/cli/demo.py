@@ -46,10 +46,8 @@ def _read_a_page(folder: RunFolder) -> None:
     from keras_pscaps.reporting.boxes import save_detections_picture
 
     page, _, labels = next(sheets(load_dataset("mnist_sample").split("test"), _PAGE_SPACING))
-    found, picture = (
-        detect(load_model(folder.model), page)[0],
-        unused_path(folder.path / "page.png"),
-    )
+    found = detect(load_model(folder.model), page)[0]
+    picture = unused_path(folder.path / "page.png")
     save_detections_picture(found, picture)
     names = found.class_names
     written = Counter(names[label] for label in labels)

@@ -7,8 +7,6 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
-
 from keras_pscaps.cli import options
 from keras_pscaps.cli.printing import print_table
 from keras_pscaps.errors import InputError
@@ -35,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
     from keras_pscaps.data.readers.image_files import find_files
     from keras_pscaps.detection.detector import Detector
     from keras_pscaps.detection.writers import check_new_folder, save_annotations
@@ -63,7 +63,8 @@ def run(args: argparse.Namespace) -> None:
     for finds in tqdm(results, total=len(files), unit="photo", delay=2, leave=False, disable=quiet):
         done += 1
         output.add(finds)
-        kept += [finds] * bool(args.format)
+        if args.format:
+            kept.append(finds)
         if pictures:
             path = unused_path(pictures / f"{Path(finds.file or '').stem}_detected.png")
             save_detections_picture(finds, path)
@@ -109,6 +110,8 @@ class _Output:
             self._print_table()
 
     def _print_table(self) -> None:
+        from tqdm import tqdm
+
         with tqdm.external_write_mode():
             print_table([self._header, *self._table])
         self._table = []
