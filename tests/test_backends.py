@@ -1,5 +1,6 @@
 """JAX and PyTorch, each in a process that cannot import TensorFlow."""
 
+import importlib.metadata
 import importlib.util
 import os
 
@@ -49,21 +50,26 @@ for needs_tensorflow in (lambda: kp.export(model, "served"), pairs.dataset):
 """
 
 
-def require(backend):
+def environment_for(backend):
     if not importlib.util.find_spec(backend) and not os.environ.get("CI"):
         pytest.skip(f"{backend} is not installed")
+    flags = os.environ["XLA_FLAGS"]
+    # This halves the time that JAX compiles for. A later XLA has no such flag, and aborts on it.
+    if backend == "jax" and importlib.metadata.version("jaxlib") == "0.10.2":
+        flags += " --xla_cpu_use_fusion_emitters=false"
+    return {"KERAS_BACKEND": backend, "XLA_FLAGS": flags}
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_parity_training_and_portable_files(backend, digits):
-    require(backend)
+    environment = environment_for(backend)
     np.save("seven.npy", seven := np.rot90(digits[0][digits[1] == 7][0]))
     files = [
         "models/test_parity.py",
         "layers/test_contract.py",
         "layers/test_matrix_capsule.py::test_parity_with_gradients[3]",
     ]
-    run_python(WITHOUT_TENSORFLOW, *(ROOT / "tests" / f for f in files), KERAS_BACKEND=backend)
+    run_python(WITHOUT_TENSORFLOW, *(ROOT / "tests" / f for f in files), **environment)
     found = kp.detect(kp.load_model("mnist_any_angle"), seven)[0]
     for name, values in np.load("found.npz").items():
         assert_close(values, getattr(found, name), 0.1)
@@ -75,7 +81,6 @@ def test_parity_training_and_portable_files(backend, digits):
 
 
 def test_the_core_needs_only_keras_numpy_and_a_backend():
-    require("jax")
     code = """
 import sys
 for name in ("tensorflow", "PIL", "matplotlib", "tqdm", "requests", "jinja2", "filelock"):
@@ -83,4 +88,4 @@ for name in ("tensorflow", "PIL", "matplotlib", "tqdm", "requests", "jinja2", "f
 import keras_pscaps as kp
 print(kp.evaluate(kp.load_model("mnist"), kp.load_dataset("mnist_sample").split("test").sample(20)))
 """
-    assert "'sa': 1.0" in run_python(code, KERAS_BACKEND="jax")
+    assert "'sa': 1.0" in run_python(code, **environment_for("jax"))
