@@ -1,6 +1,7 @@
 """The tuned recipe's optimiser."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -15,10 +16,16 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _ADAM_RMS = 0.2
 
 
-def _takes_muon(variable: Tensor) -> bool:
+def _is_hidden_convolution(variable: Tensor) -> bool:
     """Not the first kernel, a depthwise one, or one with a few outputs such as a box's."""
     shape = tuple(variable.shape)
     return len(shape) == 4 and shape[:2] == (3, 3) and min(shape[2:]) > 4
+
+
+def _layer_of_kernel(variable: Tensor) -> str:
+    """The layer's name, which is empty for a weight that is no kernel."""
+    *_, layer, weight = f"/{getattr(variable, 'path', '')}".split("/")
+    return layer if weight == "kernel" else ""
 
 
 @serializable
@@ -35,6 +42,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         epsilon: Guards Adam's division.
         orthogonal_steps: Newton-Schulz iterations. Zero gives AdamW throughout.
         kernel_rates: By a layer's name, a factor on its kernel's steps. Decay is not scaled.
+        muon_layers: The names of further layers whose kernels take Muon, whatever their shape.
     """
 
     def __init__(
@@ -47,6 +55,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         orthogonal_steps: int = 3,
         name: str = "conv_muon",
         kernel_rates: dict[str, float] | None = None,
+        muon_layers: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name=name, **kwargs)
@@ -56,6 +65,7 @@ class ConvMuon(keras.optimizers.Optimizer):
         self.epsilon = epsilon
         self.orthogonal_steps = orthogonal_steps
         self.kernel_rates = dict(kernel_rates or {})
+        self.muon_layers = list(muon_layers)
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
@@ -63,11 +73,10 @@ class ConvMuon(keras.optimizers.Optimizer):
         super().build(variables)
         self._means = [self.add_variable_from_reference(v, "mean") for v in variables]
         self._squares = [self.add_variable_from_reference(v, "square") for v in variables]
-        self._step_factors = [self._step_factor(getattr(v, "path", "")) for v in variables]
-
-    def _step_factor(self, path: str) -> float:
-        *_, layer, weight = f"/{path}".split("/")
-        return self.kernel_rates.get(layer, 1.0) if weight == "kernel" else 1.0
+        self._step_factors = [self.kernel_rates.get(_layer_of_kernel(v), 1.0) for v in variables]
+        self._takes_muon = [
+            _is_hidden_convolution(v) or _layer_of_kernel(v) in self.muon_layers for v in variables
+        ]
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
         rate = ops.cast(learning_rate, variable.dtype)
@@ -77,7 +86,7 @@ class ConvMuon(keras.optimizers.Optimizer):
             self.assign_sub(variable, ops.multiply(variable, rate * self.kernel_decay))
         if self._step_factors[index] != 1:
             rate = rate * self._step_factors[index]
-        if self.orthogonal_steps and _takes_muon(variable):
+        if self.orthogonal_steps and self._takes_muon[index]:
             self._muon_step(gradient, variable, self._means[index], rate)
         else:
             self._adam_step(gradient, variable, self._means[index], self._squares[index], rate)
@@ -85,15 +94,25 @@ class ConvMuon(keras.optimizers.Optimizer):
     def _muon_step(self, gradient: Tensor, variable: Tensor, mean: Tensor, rate: Tensor) -> None:
         momentum = ops.multiply(mean, self.beta_1) + gradient
         self.assign(mean, momentum)
-        matrix = ops.reshape(gradient + momentum * self.beta_1, (-1, variable.shape[-1]))
+        step = gradient + momentum * self.beta_1
+        if tuple(variable.shape[2:]) == (4, 4):
+            # Matrix capsules (N, M, 4, 4) map the rows of N poses to the rows of M, as one matrix.
+            count, parents = variable.shape[:2]
+            matrix = self._orthogonal(ops.reshape(ops.swapaxes(step, 1, 2), (4 * count, -1)), rate)
+            step = ops.swapaxes(ops.reshape(matrix, (count, 4, parents, 4)), 1, 2)
+        else:
+            matrix = self._orthogonal(ops.reshape(step, (-1, variable.shape[-1])), rate)
+            step = ops.reshape(matrix, variable.shape)
+        self.assign_sub(variable, step)
+
+    def _orthogonal(self, matrix: Tensor, rate: Tensor) -> Tensor:
         matrix = matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-24)
         a, b, c = _NEWTON_SCHULZ
         identity = ops.eye(matrix.shape[1], dtype=matrix.dtype)
         for _ in range(self.orthogonal_steps):
             gram = ops.matmul(ops.transpose(matrix), matrix)
             matrix = ops.matmul(matrix, a * identity + ops.matmul(gram, b * identity + c * gram))
-        size = rate * (_ADAM_RMS * math.sqrt(max(matrix.shape)))
-        self.assign_sub(variable, ops.reshape(matrix * size, variable.shape))
+        return matrix * (rate * (_ADAM_RMS * math.sqrt(max(matrix.shape))))
 
     def _adam_step(
         self, gradient: Tensor, variable: Tensor, mean: Tensor, square: Tensor, rate: Tensor
@@ -111,4 +130,5 @@ class ConvMuon(keras.optimizers.Optimizer):
     def get_config(self) -> dict[str, Any]:
         names = ("kernel_decay", "beta_1", "beta_2", "epsilon", "orthogonal_steps")
         config = {name: getattr(self, name) for name in names}
-        return {**super().get_config(), **config, "kernel_rates": dict(self.kernel_rates)}
+        config |= {"kernel_rates": dict(self.kernel_rates), "muon_layers": list(self.muon_layers)}
+        return {**super().get_config(), **config}

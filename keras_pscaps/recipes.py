@@ -32,6 +32,7 @@ class Recipe:
         pretrained_rate: A factor on the steps of a backbone's kernels that came trained.
         window_gain: A constant factor on the `ps_window` head's primary capsules.
         boxes_from_capsules: That head reads each box from its capsule, and not from the features.
+        em_variance: The `added_variance` of the convolutional capsules in the `em` network.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Recipe:
     pretrained_rate: float = 0.25
     window_gain: float = 0.5
     boxes_from_capsules: bool = False
+    em_variance: float = 0.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.canvas <= 8 or not 0 <= self.cutout < 1:
@@ -78,7 +80,9 @@ def _factor(factors: dict[str, float], head: str, routing: str | None) -> float:
 
 
 # These change what given weights compute, so a fine-tuned model keeps its source's.
-ARCHITECTURE_FIELDS = ("ps_gain", "fc_gain", "flat_contrast", "window_gain", "boxes_from_capsules")
+ARCHITECTURE_FIELDS = (
+    "ps_gain", "fc_gain", "flat_contrast", "window_gain", "boxes_from_capsules", "em_variance",
+)  # fmt: skip
 
 RECIPES = {
     "paper": Recipe("paper"),
@@ -94,7 +98,8 @@ RECIPES = {
         ps_gain=0.04,
         flat_contrast=0.1,
         canvas=1.14,
-        # The winners of scripts/tune.py. The rates of `em` and `sabour` come from trials on MNIST.
+        em_variance=4.0,
+        # The winners of scripts/tune.py. The settings of `em` and `sabour` are from MNIST trials.
         head_scales={"ps:uniform": 4.0, "fc": 0.25, "cnn": 0.25, "gap": 0.25, "gmp": 0.25},
         head_rates={"cnn": 0.5, "em": 3.0, "sabour": 0.25},
     ),

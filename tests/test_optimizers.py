@@ -29,3 +29,18 @@ def test_conv_muon_steps_are_nearly_orthogonal():
     singular_values = np.linalg.svd(step / (0.2 * 12), compute_uv=False)
     assert 0.6 < singular_values.min() < singular_values.max() < 1.25
     assert (step * normal(*shape, seed=1).reshape(144, 16)).sum() > 0
+
+
+def test_matrix_capsules_take_muon_as_one_matrix_when_their_layer_is_named():
+    def singular_values(**options):
+        layer = kp.ConvMatrixCapsule(4, name="capsules")
+        layer([normal(1, 3, 3, 4, 4, 4), np.ones((1, 3, 3, 4), "float32")])
+        before = layer.kernel.numpy()
+        optimizer = kp.ConvMuon.from_config(kp.ConvMuon(1.0, **options).get_config())
+        optimizer.apply([tf.constant(normal(36, 4, 4, 4))], [layer.kernel])
+        step = (before - layer.kernel.numpy()).swapaxes(1, 2).reshape(144, 16)
+        return np.linalg.svd(step / (0.2 * 12), compute_uv=False)
+
+    named = singular_values(muon_layers=["capsules"])
+    assert 0.6 < named.min() < named.max() < 1.25
+    assert singular_values().min() > 2

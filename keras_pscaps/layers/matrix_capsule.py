@@ -23,6 +23,8 @@ class MatrixCapsule(FullPrecisionLayer):
             temperature suits layers with very different numbers of children.
         beta_a_gain: The factor on the weight `beta_a`, which would otherwise barely learn.
         return_couplings: Also return the couplings that the last iteration used.
+        added_variance: Added to every variance. Without it nearly all of a child goes to one
+            parent, which leaves a parent in a convolutional layer with only one or two children.
     """
 
     def __init__(
@@ -33,6 +35,7 @@ class MatrixCapsule(FullPrecisionLayer):
         cost_scale: float | None = None,
         beta_a_gain: float = 5000.0,
         return_couplings: bool = False,
+        added_variance: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -44,6 +47,7 @@ class MatrixCapsule(FullPrecisionLayer):
         self.cost_scale = cost_scale
         self.beta_a_gain = beta_a_gain
         self.return_couplings = return_couplings
+        self.added_variance = added_variance
 
     def map_shape(self, input_shape: Sequence[Shape]) -> tuple[int, int, int]:
         """The height, the width and the number of types of the input capsules."""
@@ -94,6 +98,7 @@ class MatrixCapsule(FullPrecisionLayer):
             self.variance_floor,
             100 * self.num_capsules / children if self.cost_scale is None else self.cost_scale,
             compete,
+            self.added_variance,
         )
 
     def shaped(self, parents: Parents, places: Sequence[int]) -> tuple[Tensor, ...]:
@@ -109,6 +114,6 @@ class MatrixCapsule(FullPrecisionLayer):
     def get_config(self) -> dict[str, Any]:
         names = (
             "num_capsules", "iterations", "variance_floor", "cost_scale", "beta_a_gain",
-            "return_couplings",
+            "return_couplings", "added_variance",
         )  # fmt: skip
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}

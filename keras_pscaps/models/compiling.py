@@ -94,4 +94,6 @@ def _optimizer(
         return keras.optimizers.Adam(rate, epsilon=1e-8)
     kernel_rates = dict.fromkeys(info["pretrained_layers"], recipe.pretrained_rate)
     kernel_rates[HEADS[head].first_layer] = recipe.head_scale(head, routing)
-    return ConvMuon(rate, kernel_decay=recipe.weight_decay, kernel_rates=kernel_rates)
+    return ConvMuon(
+        rate, recipe.weight_decay, kernel_rates=kernel_rates, muon_layers=HEADS[head].muon_layers
+    )

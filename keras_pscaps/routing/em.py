@@ -34,6 +34,7 @@ def em_routing(
     variance_floor: float = 0.0,
     cost_scale: float = 1.0,
     compete: Callable[[Tensor], Tensor] = among_one_group,
+    added_variance: float = 0.0,
 ) -> Parents:
     """Routes votes (G, M, N, 16) whose children have the activations (G, N).
 
@@ -48,6 +49,7 @@ def em_routing(
         weights, mass = _weights(couplings * children)
         mean = ops.matmul(weights, votes)
         variance = ops.maximum(ops.matmul(weights, squares) - mean * mean, variance_floor + 1e-12)
+        variance = variance + added_variance
         half_log = ops.sum(ops.log(variance), axis=(2, 3)) / 2
         cost = cost_scale * mass * (votes.shape[-1] * beta_u + half_log)
         evidence = 0.01 * (1 - 0.95**iteration) * (beta_a - cost)

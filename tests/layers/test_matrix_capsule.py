@@ -67,6 +67,16 @@ def test_a_parent_with_one_child_has_the_floor_for_a_variance():
     assert np.isfinite(to_numpy(backward(ops.ones_like(output)))).all()
 
 
+def test_added_variance_shares_a_child_among_its_parents():
+    def largest_share(added_variance):
+        layer = kp.ClassMatrixCapsule(4, return_couplings=True, added_variance=added_variance)
+        layer = kp.ClassMatrixCapsule.from_config(layer.get_config())
+        return to_numpy(layer(capsules(2, 2, 4))[2]).max(axis=-1).mean()
+
+    assert largest_share(0) > 0.9
+    assert largest_share(100) < 0.35
+
+
 def test_an_activation_does_not_depend_on_the_number_of_children():
     layer, (poses, activations) = kp.ClassMatrixCapsule(3, False), capsules(2, 2, 4)
     few = layer((poses / 2, activations))[1]

@@ -39,6 +39,15 @@ def test_what_em_cannot_take(options, message):
         kp.build_model("em", "mnist", **options)
 
 
+@pytest.mark.parametrize(("recipe", "added"), [("tuned", [4, 4, 0]), ("paper", [0, 0, 0])])
+def test_only_the_tuned_recipe_softens_em_routing(recipe, added):
+    model = kp.build_model("em", "mnist", recipe=recipe)
+    assert [layer.added_variance for layer in model.layers[-4:-1]] == added
+    if recipe == "tuned":
+        with_kernels = [layer.name for layer in model.layers if hasattr(layer, "kernel")]
+        assert model.optimizer.muon_layers == with_kernels
+
+
 @pytest.mark.slow
 def test_they_work_in_compare_and_export():
     images, labels = shapes_data(60, side=17)

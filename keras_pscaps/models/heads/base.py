@@ -69,6 +69,7 @@ class Head:
         has_windows: It scores windows, so it can detect.
         whole_network: It has no backbone, and takes images of the training size alone.
         loss: Makes its loss from a recipe.
+        muon_layers: See `ConvMuon`.
     """
 
     build: Callable[..., Tensor]
@@ -78,6 +79,7 @@ class Head:
     has_windows: bool = False
     whole_network: bool = False
     loss: Callable[[Recipe], keras.losses.Loss] = _margin_loss
+    muon_layers: tuple[str, ...] = ()
 
     @property
     def has_vector_capsules(self) -> bool:

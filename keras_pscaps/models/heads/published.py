@@ -21,6 +21,7 @@ from keras_pscaps.models.backbones.base import FEATURES, STEM
 from keras_pscaps.models.heads.base import SCORES, Head, NetworkSpec, capsule_scores
 
 _STEPS_WITHOUT_A_SCHEDULE = 2000
+_EM_LAYERS = (STEM, "primary_capsules", "conv_capsules1", "conv_capsules2", "em_head")
 
 
 def _sabour(images: Tensor, spec: NetworkSpec) -> Tensor:
@@ -62,8 +63,11 @@ def _em(images: Tensor, spec: NetworkSpec) -> Tensor:
     iterations = spec.routing_options["iterations"]
     x = layers.Conv2D(64, 5, 2, name=STEM)(spec.normalization(images))
     x = PrimaryMatrixCapsule(8, name="primary_capsules")(layers.ReLU(name=FEATURES)(x))
-    x = ConvMatrixCapsule(16, 3, 2, iterations=iterations, name="conv_capsules1")(x)
-    x = ConvMatrixCapsule(16, 3, 1, iterations=iterations, name="conv_capsules2")(x)
+    hidden = partial(
+        ConvMatrixCapsule, 16, 3, iterations=iterations, added_variance=spec.recipe.em_variance
+    )
+    x = hidden(strides=2, name="conv_capsules1")(x)
+    x = hidden(strides=1, name="conv_capsules2")(x)
     _, scores = ClassMatrixCapsule(spec.num_classes, iterations=iterations, name="em_head")(x)
     rise = math.ceil((spec.total_steps or _STEPS_WITHOUT_A_SCHEDULE) / 2)
     return RisingMargin(rise, name=SCORES)(scores)
@@ -81,5 +85,5 @@ _whole = partial(Head, tied_to_positions=True, whole_network=True)
 HEADS = {
     "sabour": _whole(_sabour, "sabour_head", "dynamic"),
     "efficient": _whole(_efficient, "efficient_head", "attention"),
-    "em": _whole(_em, "em_head", "em", loss=lambda _: SpreadLoss()),
+    "em": _whole(_em, "em_head", "em", loss=lambda _: SpreadLoss(), muon_layers=_EM_LAYERS),
 }
