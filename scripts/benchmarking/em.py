@@ -34,7 +34,7 @@ def _direct_route(
         mean = ops.sum(r * votes, axis=2, keepdims=True) / n
         deviations = ops.square(votes - mean)
         variance = ops.sum(r * deviations, axis=2, keepdims=True) / n
-        variance = ops.maximum(variance, layer.variance_floor)
+        variance = ops.maximum(variance, layer.variance_floor) + layer.added_variance
         cost = scale * ops.sum(
             n * (layer.beta_u[:, None, None] + ops.log(variance) / 2), axis=(2, 3)
         )
