@@ -7,7 +7,7 @@ from keras import ops
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.layers.matrix_capsule import MatrixCapsule
-from keras_pscaps.layers.patches import count_windows, patches
+from keras_pscaps.layers.patches import count_windows
 
 _NEVER = -1e30
 
@@ -46,15 +46,17 @@ class ConvMatrixCapsule(MatrixCapsule):
 
     def call(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         _, height, width, types = inputs[1].shape
+        windows = self._windows(height, width)
+        # One gather has a cheaper gradient than the slices of `patches`, and the size is fixed.
         poses, activations = (
-            patches(
-                ops.reshape(self.widen(part), (-1, height, width, types * numbers)),
-                self.kernel_size,
-                self.strides,
+            ops.take(
+                ops.reshape(self.widen(part), (-1, height * width, types * numbers)),
+                windows.ravel(),
+                axis=1,
             )
             for part, numbers in zip(inputs, (16, 1), strict=True)
         )
-        count, rivals = self.kernel.shape[0], self._rivals(height, width)
+        count, rivals = self.kernel.shape[0], _rivals(windows.ravel())
 
         def compete(logits: Tensor) -> Tensor:
             # A child's softmax is over the types within each window, and then over its windows.
@@ -68,21 +70,13 @@ class ConvMatrixCapsule(MatrixCapsule):
 
         votes = self.votes(ops.reshape(poses, (-1, count, 16)))
         parents = self.route(votes, ops.reshape(activations, (-1, count)), compete)
-        return self.shaped(parents, activations.shape[1:3])
+        return self.shaped(parents, windows.shape[:2])
 
-    def _rivals(self, height: int, width: int) -> np.ndarray:
-        """For each place in each window, all those that hold the same position of the map.
-
-        Short rows are filled with the number one past the last place.
-        """
-        positions = np.arange(height * width).reshape(height, width)
+    def _windows(self, height: int, width: int) -> np.ndarray:
+        """The number of the map's position at each place in each window: (h, w, size, size)."""
+        positions = np.arange(height * width, dtype=np.int32).reshape(height, width)
         windows = np.lib.stride_tricks.sliding_window_view(positions, (self.kernel_size,) * 2)
-        held = windows[:: self.strides, :: self.strides].ravel()
-        places = np.full((height * width, np.bincount(held).max()), len(held), np.int32)
-        for position in np.unique(held):
-            own = np.flatnonzero(held == position)
-            places[position, : len(own)] = own
-        return places[held]
+        return windows[:: self.strides, :: self.strides].copy()
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> tuple[Shape, ...]:
         *sides, types = self.map_shape(input_shape)
@@ -91,3 +85,15 @@ class ConvMatrixCapsule(MatrixCapsule):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "kernel_size": self.kernel_size, "strides": self.strides}
+
+
+def _rivals(held: np.ndarray) -> np.ndarray:
+    """For each place in each window, all those that hold the same position of the map.
+
+    Short rows are filled with the number one past the last place.
+    """
+    places = np.full((held.max() + 1, np.bincount(held).max()), len(held), np.int32)
+    for position in np.unique(held):
+        own = np.flatnonzero(held == position)
+        places[position, : len(own)] = own
+    return places[held]
