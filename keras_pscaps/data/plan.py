@@ -27,6 +27,9 @@ _SMALLEST_TILE = 96
 _FEWEST_SCENES, _MOST_SCENES = 11_000, 16_000
 _MORE_SCENES_FROM_SCRATCH = 1.5
 _TURNED_SHARES = (0.1, 0.5)
+# A frame costs time in every search, so a few objects at an edge do not earn one.
+_CUT_SHARE_FOR_A_FRAME = 0.1
+_AT_THE_EDGE = 0.01
 # This bounds the length of a run, whatever the tile.
 _MOST_PIXELS = 18_000 * 160**2
 # Each zoom at which objects are taught as background, and its share of the scenes.
@@ -47,6 +50,8 @@ class Plan:
         scenes: How many scenes the whole run should see.
         crowding: How many objects a real view around one object holds.
         photo_size: The commonest (height, width) of the training photos.
+        framed: The photos' edges cut many objects, so the model learns what to make of those.
+            Detection then shows it each edge as training does, with grey beyond.
     """
 
     scale: float
@@ -57,6 +62,7 @@ class Plan:
     scenes: int
     crowding: float
     photo_size: Sequence[int] | None = None
+    framed: bool = False
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""
@@ -100,7 +106,15 @@ def make_plan(
         scenes=min(scenes, _MOST_PIXELS // tile**2),
         crowding=1 + float(np.mean(others)),
         photo_size=statistics.mode(tuple(map(int, photo.size)) for photo in photos),
+        framed=sum(map(_count_cut_objects, photos)) > _CUT_SHARE_FOR_A_FRAME * len(sides),
     )
+
+
+def _count_cut_objects(photo: Photo) -> int:
+    """A lone object at the edge does not count: its photo was most likely cropped to it."""
+    shares = photo.boxes[photo.counted] / np.tile(photo.size[::-1], 2)
+    at_edge = (np.minimum(shares, 1 - shares) < _AT_THE_EDGE).any(axis=1)
+    return int(at_edge.sum()) if len(shares) > 1 else 0
 
 
 def choose_poses(photos: Sequence[Photo], flip: bool | None, turn: bool | None) -> Poses:

@@ -24,7 +24,7 @@ from keras_pscaps.detection.scales import (
 )
 from keras_pscaps.detection.search import Search
 from keras_pscaps.detection.sources import each_photo
-from keras_pscaps.detection.tiles import stitched_windows, tile_side
+from keras_pscaps.detection.tiles import is_framed, stitched_windows, tile_side
 from keras_pscaps.errors import InputError
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import model_info
@@ -89,7 +89,12 @@ class Detector:
     def _search(self, image: Image.Image, threshold: float, scale: float) -> Finds:
         width, height = (max(1, round(side * scale)) for side in image.size)
         windows = stitched_windows(
-            lambda tile: self._runner(tile[None])[0], image, (width, height), self._grid, self._tile
+            lambda tile: self._runner(tile[None])[0],
+            image,
+            (width, height),
+            self._grid,
+            self._tile,
+            is_framed(self.info),
         )
         finds = find_peaks(windows, self._grid, threshold)
         placed = boxes.clipped(finds.boxes, height, width)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from keras_pscaps.data.decode import to_pixels
+from keras_pscaps.models.info import ModelInfo
 from keras_pscaps.windows import BEYOND, WindowGrid
 
 _LARGEST_TILE = 1280
@@ -26,12 +28,24 @@ def pixel_cost(turns: int) -> int:
     return 2 * turns or 1
 
 
+def is_framed(info: ModelInfo) -> bool:
+    return bool(info.get("plan", {}).get("framed"))
+
+
+def padding(length: Any, grid: WindowGrid, framed: bool) -> tuple[int, Any]:
+    """The grey pixels before and after a side of this length, which is an integer or a tensor."""
+    unit = math.lcm(ALIGNMENT, grid.stride)
+    before, least_after = (unit, grid.stride) if framed else (0, 0)
+    return before, least_after + unit - 1 - (length + least_after - 1) % unit
+
+
 def stitched_windows(
     run: Callable[[np.ndarray], np.ndarray],
     image: Image.Image,
     size: tuple[int, int],
     grid: WindowGrid,
     side: int,
+    framed: bool = False,
 ) -> np.ndarray:
     """The windows of `image` scaled to `size`, a (width, height). `run` maps pixels to windows.
 
@@ -50,8 +64,10 @@ def stitched_windows(
             shape = right - left, bottom - top
             part = image.resize(shape, Image.Resampling.BILINEAR, tuple(region.tolist()))
             pixels = to_pixels(part, len(part.getbands()))
-            padding = (0, -part.height % unit), (0, -part.width % unit), (0, 0)
-            band.append(run(np.pad(pixels, padding, constant_values=BEYOND))[rows, columns])
+            grey = [padding(length, grid, framed) for length in pixels.shape[:2]]
+            first = grey[0][0] // grid.stride
+            windows = run(np.pad(pixels, [*grey, (0, 0)], constant_values=BEYOND))
+            band.append(windows[first:, first:][rows, columns])
         bands.append(np.concatenate(band, axis=1))
     return np.concatenate(bands)
 

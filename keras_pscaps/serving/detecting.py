@@ -32,6 +32,7 @@ class GraphDetector:
         maps, self.search = windows_and_angles(model), search
         info = model_info(model)
         self.grid, self.turns = WindowGrid(**info["grid"]), info["turns"]
+        self.framed = tiles.is_framed(info)
         self.most_pixels = MOST_SEARCHED_PIXELS // tiles.pixel_cost(self.turns)
         self.channels = model.inputs[0].shape[-1]
         self._network = with_constant_weights(
@@ -130,11 +131,12 @@ class GraphDetector:
         places: int | None = None,
     ) -> Finds:
         """The finds in a photo of the (height, width) `whole`, scaled to `size`."""
-        grid, unit = self.grid, math.lcm(tiles.ALIGNMENT, self.grid.stride)
-        padding = [[0, unit - 1 - (side - 1) % unit] for side in size]
+        grid = self.grid
+        padding = [list(tiles.padding(side, grid, self.framed)) for side in size]
+        first = padding[0][0] // grid.stride
         rows, columns = ((side - 1) // grid.stride + 1 for side in size)
         maps = network(tf.pad(pixels, [*padding, [0, 0]], constant_values=BEYOND))
-        windows, angles = (part[:rows, :columns] for part in maps)
+        windows, angles = (part[first : first + rows, first : first + columns] for part in maps)
 
         scores = tf.reduce_max(windows[None, ..., :-BOX_NUMBERS], axis=-1, keepdims=True)
         least = min(self.search.threshold, scales.DOUBTFUL_SCORE)

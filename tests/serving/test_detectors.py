@@ -64,7 +64,7 @@ def assert_same(found, row, expected):
 @pytest.mark.slow
 def test_every_format_finds_what_detect_finds(digits, capsys):
     model, images = kp.load_model("digits"), digits[0]
-    update_info(model, plan={"scale": 1 / 3, "photo_side": 392})
+    update_info(model, plan={"scale": 1 / 3, "photo_side": 392, "framed": True})
     pages = np.stack([page(images[:6]), page(images[6:8], 140), page([])])
     photos = [Image.fromarray(x[..., 0]) for x in pages]
     photos.append(photos[0].resize((1440, 960)))
