@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +60,12 @@ def run_fcos(args: argparse.Namespace, data: kp.BoxData) -> list[dict[str, float
 
 
 def run_ours(args: argparse.Namespace, size: str, steps: int) -> dict[str, Any]:
-    config = kp.TrainConfig(args.data, task="detect", size=size, epochs=1, steps=steps)
-    metrics = kp.train(config, args.out / f"{size}_{steps}", resume=True, verbose=False)
+    """Through the command, since `kp.train` alone would leave oneDNN off on an AMD processor."""
+    run = args.out / f"{size}_{steps}"
+    command = [sys.executable, "-m", "keras_pscaps", "train", "--task", "detect", "--epochs", "1"]
+    command += ["--data", args.data, "--size", size, "--steps", str(steps), "--resume", str(run)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    metrics = read_json(run / "metrics.json")
     return {
         "size": size,
         "steps": steps,
