@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -17,6 +19,11 @@ import keras_pscaps as kp
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+# The package imports lazily, and a module first imported under a test's patch would keep the patch.
+for module in pkgutil.walk_packages(kp.__path__, "keras_pscaps."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)
