@@ -116,6 +116,8 @@ class WindowLoss(keras.losses.Loss):
         box_weight: The factor on the loss of the boxes.
         class_weight: The factor on a further loss near each object: the cross-entropy of its
             class's share of the window's scores. It speeds up telling like classes apart.
+        least_deviation: The Gaussian's deviation is never below this many pixels, nor below 0.4 of
+            the stride. A higher floor gives a small object more windows, and so more weight.
     """
 
     def __init__(
@@ -127,6 +129,7 @@ class WindowLoss(keras.losses.Loss):
         box_weight: float = 1.0,
         name: str = "window_loss",
         class_weight: float = 0.0,
+        least_deviation: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(name=name, **kwargs)
@@ -134,6 +137,7 @@ class WindowLoss(keras.losses.Loss):
         self.spread = spread
         self.box_weight = box_weight
         self.class_weight = class_weight
+        self.least_deviation = least_deviation
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         grid, (batch, height, width, _) = self.grid, ops.shape(y_pred)
@@ -146,7 +150,8 @@ class WindowLoss(keras.losses.Loss):
 
         # From every window to every object: (B, windows, K, 2).
         steps = centres[:, None] - (grid.offset + grid.stride * places)[None, :, None]
-        deviations = ops.maximum(self.spread * sides, 0.4 * grid.stride)[:, None]
+        floor = max(self.least_deviation, 0.4 * grid.stride)
+        deviations = ops.maximum(self.spread * sides, floor)[:, None]
         distances = ops.sum(ops.square(steps / deviations), axis=-1)
         nearness = ops.exp((ops.min(distances, axis=1, keepdims=True) - distances) / 2)
         nearness = nearness * ops.cast(labels >= 0, "float32")[:, None]
@@ -173,5 +178,11 @@ class WindowLoss(keras.losses.Loss):
         return ops.sum(loss, axis=1) / mass
 
     def get_config(self) -> dict[str, Any]:
-        config = {**asdict(self.grid), "spread": self.spread, "box_weight": self.box_weight}
-        return {**super().get_config(), **config, "class_weight": self.class_weight}
+        return {
+            **super().get_config(),
+            **asdict(self.grid),
+            "spread": self.spread,
+            "box_weight": self.box_weight,
+            "class_weight": self.class_weight,
+            "least_deviation": self.least_deviation,
+        }

@@ -24,7 +24,13 @@ from keras_pscaps.files import read_json, write_json
 from keras_pscaps.models.backbones.imagenet import find_weights
 
 # Each of our tries: its --size, and its steps.
-_TRIES = (("small", 500), ("small", 1000), ("standard", 1000), ("standard", 2000))
+_TRIES = (
+    ("small", 500),
+    ("small", 1000),
+    ("standard", 1000),
+    ("standard", 1500),
+    ("standard", 2000),
+)
 
 
 def run_fcos(args: argparse.Namespace, data: kp.BoxData) -> list[dict[str, float]]:

@@ -52,6 +52,7 @@ class Plan:
         photo_size: The commonest (height, width) of the training photos.
         framed: The photos' edges cut many objects, so the model learns what to make of those.
             Detection then shows it each edge as training does, with grey beyond.
+        has_small_class: The objects of some class are less than half as wide as the typical one.
     """
 
     scale: float
@@ -63,6 +64,7 @@ class Plan:
     crowding: float
     photo_size: Sequence[int] | None = None
     framed: bool = False
+    has_small_class: bool = False
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""
@@ -86,7 +88,8 @@ def make_plan(
         raise InputError("No training photo has an object. Add boxes, or check the split.")
     labels = np.concatenate([photo.labels[photo.counted] for photo in photos])
     scale = min(object_size / float(np.median(sides)), _LARGEST_SCALE)
-    largest = scale * max(np.median(sides[labels == label]) for label in np.unique(labels))
+    class_sides = [np.median(sides[labels == label]) for label in np.unique(labels)]
+    largest = scale * max(class_sides)
     tile = 32 * round(np.clip(1.5 * largest, 2.5 * object_size, 4 * object_size) / 32)
     tile = max(tile, _SMALLEST_TILE)
     scenes = min(_FEWEST_SCENES + 400 * len(np.unique(labels)) + len(sides), _MOST_SCENES)
@@ -107,6 +110,7 @@ def make_plan(
         crowding=1 + float(np.mean(others)),
         photo_size=statistics.mode(tuple(map(int, photo.size)) for photo in photos),
         framed=sum(map(_count_cut_objects, photos)) > _CUT_SHARE_FOR_A_FRAME * len(sides),
+        has_small_class=bool(min(class_sides) < np.median(sides) / 2),
     )
 
 

@@ -15,6 +15,9 @@ from keras_pscaps.models.info import model_info
 from keras_pscaps.models.parts import check_model, find_layers, replay
 from keras_pscaps.recipes import Recipe
 
+# As a share of the typical object's side. It is a little under that object's own deviation.
+_SMALL_CLASS_DEVIATION = 0.1
+
 
 def is_detector(model: keras.Model) -> bool:
     return isinstance(model.layers[-1], BestWindow)
@@ -74,11 +77,17 @@ def detection_trainer(
     """A compiled twin of a window model, whose `fit` takes images and their boxes.
 
     It shares the model's weights, so fitting it trains the model. `detection_batches` gives the
-    batches. The other arguments are those of `build_model`.
+    batches. Call that first, so that the loss suits the sizes of the classes. The other arguments
+    are those of `build_model`.
     """
     trainer, info = upright_maps(model), model_info(model)
-    # Pretrained features tell like classes apart from the start.
-    loss = WindowLoss(**info["grid"], class_weight=0.0 if info["pretrained_layers"] else 1.0)
+    grid, has_small_class = info["grid"], (info.get("plan") or {}).get("has_small_class")
+    loss = WindowLoss(
+        **grid,
+        # Pretrained features tell like classes apart from the start.
+        class_weight=0.0 if info["pretrained_layers"] else 1.0,
+        least_deviation=_SMALL_CLASS_DEVIATION * grid["object_size"] if has_small_class else 0.0,
+    )
     recipe = Recipe(**info["recipe"])
     compile_model(
         trainer, recipe, total_steps, learning_rate, jit_compile, steps_per_execution, loss
