@@ -21,9 +21,11 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 # The package imports lazily, and a module first imported under a test's patch would keep the patch.
-for module in pkgutil.walk_packages(kp.__path__, "keras_pscaps."):
-    if not module.name.endswith("__main__"):
-        importlib.import_module(module.name)
+# The other backends are tested without TensorFlow, which the serving modules need.
+if keras.backend.backend() == "tensorflow":
+    for module in pkgutil.walk_packages(kp.__path__, "keras_pscaps."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)
