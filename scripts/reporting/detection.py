@@ -18,7 +18,7 @@ def keep(table: str, row: str, run: Path, scores: Path | None, cost: list[float]
     figures = read_json(scores) if scores else folder.read_metrics()
     names = (*_SHARES, "precision", "recall", "count_error", "threshold", "photos", "objects")
     kept: dict[str, Any] = read_json(_KEPT) if _KEPT.exists() else {}
-    record = {name: round(figures[name], 4) for name in names}
+    record = {name: figures[name] for name in names}
     kept.setdefault(table, {})[row] = record | dict(
         zip(("minutes", "gib"), cost or (), strict=False)
     )
