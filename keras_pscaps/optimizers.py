@@ -1,5 +1,6 @@
 """The tuned recipe's optimiser."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,8 @@ from keras_pscaps.backends import Tensor, serializable
 
 # The quintic of Keller Jordan's Muon, which pushes singular values towards 1.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+# Each step magnifies the Gram matrix's rounding errors twelvefold, so it is then taken afresh.
+_STEPS_ON_ONE_GRAM = 3
 # The size of a typical Adam step, so that one learning rate serves both kinds of update.
 _ADAM_RMS = 0.2
 
@@ -26,6 +29,21 @@ def _layer_of_kernel(variable: Tensor) -> str:
     """The layer's name, which is empty for a weight that is no kernel."""
     *_, layer, weight = f"/{getattr(variable, 'path', '')}".split("/")
     return layer if weight == "kernel" else ""
+
+
+def _newton_schulz(matrix: Tensor, steps: int) -> Tensor:
+    """Each step multiplies by a polynomial of the Gram matrix, which is far the smaller of the two.
+
+    So the steps are taken on that, and the tall matrix is multiplied only once.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    identity = ops.eye(matrix.shape[1], dtype=matrix.dtype)
+    gram, factors = ops.matmul(ops.transpose(matrix), matrix), []
+    for _ in range(steps):
+        if factors:
+            gram = ops.matmul(factors[-1], ops.matmul(gram, factors[-1]))
+        factors.append(a * identity + ops.matmul(gram, b * identity + c * gram))
+    return ops.matmul(matrix, functools.reduce(ops.matmul, factors))
 
 
 @serializable
@@ -107,11 +125,8 @@ class ConvMuon(keras.optimizers.Optimizer):
 
     def _orthogonal(self, matrix: Tensor, rate: Tensor) -> Tensor:
         matrix = matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-24)
-        a, b, c = _NEWTON_SCHULZ
-        identity = ops.eye(matrix.shape[1], dtype=matrix.dtype)
-        for _ in range(self.orthogonal_steps):
-            gram = ops.matmul(ops.transpose(matrix), matrix)
-            matrix = ops.matmul(matrix, a * identity + ops.matmul(gram, b * identity + c * gram))
+        for done in range(0, self.orthogonal_steps, _STEPS_ON_ONE_GRAM):
+            matrix = _newton_schulz(matrix, min(_STEPS_ON_ONE_GRAM, self.orthogonal_steps - done))
         return matrix * (rate * (_ADAM_RMS * math.sqrt(max(matrix.shape))))
 
     def _adam_step(

@@ -31,6 +31,20 @@ def test_conv_muon_steps_are_nearly_orthogonal():
     assert (step * normal(*shape, seed=1).reshape(144, 16)).sum() > 0
 
 
+@pytest.mark.parametrize("steps", [1, 3, 5, 10])
+@pytest.mark.parametrize("rank", [2, 16])
+def test_conv_muon_takes_newton_schulz_steps_on_the_singular_values(steps, rank):
+    gradient = normal(144, rank) @ normal(rank, 16, seed=1)
+    left, values, right = np.linalg.svd(gradient.astype(float), full_matrices=False)
+    values /= np.linalg.norm(values)
+    for _ in range(steps):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    kernel = keras.Variable(np.zeros((3, 3, 16, 16), "float32"))
+    optimizer = kp.ConvMuon(1 / (0.2 * 12), orthogonal_steps=steps)
+    optimizer.apply([tf.reshape(gradient, kernel.shape)], [kernel])
+    assert_close(-kernel.numpy().reshape(144, 16), left * values @ right, 5e-3)
+
+
 def test_matrix_capsules_take_muon_as_one_matrix_when_their_layer_is_named():
     def singular_values(**options):
         layer = kp.ConvMatrixCapsule(4, name="capsules")
