@@ -51,6 +51,16 @@ def require_tensorflow_backend(feature: str) -> Any:
     return import_tensorflow(feature)
 
 
+def has_gpu() -> bool:
+    if BACKEND == "tensorflow":
+        return bool(import_tensorflow("This backend").config.list_physical_devices("GPU"))
+    if BACKEND == "jax":
+        import jax
+
+        return jax.default_backend() == "gpu"
+    return False
+
+
 def compile_inference(function: Callable[..., Any], model: keras.Model) -> Callable[..., Any]:
     """Speeds up a function of tensors that reads `model`'s weights as they are at each call."""
     if BACKEND == "tensorflow":

@@ -22,6 +22,7 @@ from keras_pscaps.layers.reconstruction import Reconstruction
 from keras_pscaps.layers.rising_margin import RisingMargin
 from keras_pscaps.layers.turned_copies import TurnedCopies
 from keras_pscaps.layers.window_capsule import WindowCapsule
+from keras_pscaps.layers.winograd import WinogradConv2D
 
 __all__ = [
     "AdaptiveAveragePool",
@@ -46,4 +47,5 @@ __all__ = [
     "RisingMargin",
     "TurnedCopies",
     "WindowCapsule",
+    "WinogradConv2D",
 ]

@@ -2,7 +2,7 @@
 
 import keras
 
-from keras_pscaps.backends import BACKEND, import_tensorflow
+from keras_pscaps.backends import BACKEND, has_gpu
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import ModelInfo, model_info
@@ -12,16 +12,6 @@ from keras_pscaps.recipes import Recipe
 
 # A step of this small network is shorter than Python's overhead for launching it on a GPU.
 _GPU_STEPS_PER_EXECUTION = 32
-
-
-def has_gpu() -> bool:
-    if BACKEND == "tensorflow":
-        return bool(import_tensorflow("This backend").config.list_physical_devices("GPU"))
-    if BACKEND == "jax":
-        import jax
-
-        return jax.default_backend() == "gpu"
-    return False
 
 
 def compile_model(

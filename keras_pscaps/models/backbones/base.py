@@ -7,7 +7,7 @@ import keras
 from keras import initializers, layers
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.layers import FusedBatchNormalization
+from keras_pscaps.layers import FusedBatchNormalization, WinogradConv2D
 
 FEATURES = "features"
 STEM = "stem_conv"
@@ -54,7 +54,7 @@ def conv_bn(
     if stride > 1 and size > 1:
         # At stride 2, "same" pads one side only; PyTorch pads both.
         x = layers.ZeroPadding2D(size // 2, name=name.format("pad"))(x)
-    x = layers.Conv2D(
+    x = WinogradConv2D(
         filters,
         size,
         stride,
