@@ -18,7 +18,7 @@ from keras_pscaps.recipes import Recipe
 
 # No epoch is cut below this, so a small data set trains as it would without shortcuts.
 FEWEST_STEPS = 150
-_LEAST_CHANCE = 0.15
+_LEAST_CHANCE = 0.3
 # An image is always shown while it lacks this share of the lead that the loss asks for.
 _UNLEARNT = 0.4
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2

@@ -33,7 +33,7 @@ def test_a_learnt_image_is_shown_less_often_but_never_dropped():
     shortcuts, shown = shortcuts_for([-0.5, 0.5, 0.72, 0.95] * (COUNT // 4)), np.zeros(COUNT)
     for epoch in range(EPOCHS):
         shown[shortcuts.shortened(epoch).split.labels] += 1 / EPOCHS
-    np.testing.assert_allclose(shown, [1, 1, 0.5, 0.15] * (COUNT // 4), atol=0.11)
+    np.testing.assert_allclose(shown, [1, 1, 0.5, 0.3] * (COUNT // 4), atol=0.11)
 
 
 def test_the_canvas_comes_halfway():
