@@ -147,6 +147,18 @@ def em_races() -> Iterator[Race]:
     ]  # fmt: skip
 
 
+def winograd_races() -> Iterator[Race]:
+    for head, side in (("ps_window", 192), ("ps_window", 96), ("ps", 32), ("ps", 28)):
+        for setting, environment in (("on", ONEDNN_ON), ("off", dict.fromkeys(ONEDNN_ON, "0"))):
+            yield f"Training {head} at {side}×{side}, oneDNN {setting}, steps/s", [
+                Contender(
+                    name, "winograd.step", {"head": head, "side": side, "direct": direct},
+                    environment, direct,
+                )
+                for name, direct in (("direct convolutions", True), ("ours", False))
+            ]  # fmt: skip
+
+
 def _scored_files(data: str) -> tuple[list[str], int]:
     import keras_pscaps as kp
 
@@ -196,6 +208,7 @@ SUITES: dict[str, Callable[..., Iterator[Race]]] = {
     "latency": latency_races,
     "pipeline": pipeline_races,
     "em": em_races,
+    "winograd": winograd_races,
     "detect": detect_races,
     "large-photo": large_photo_races,
 }
