@@ -38,7 +38,8 @@ def _newton_schulz(matrix: Tensor, steps: int) -> Tensor:
     """
     a, b, c = _NEWTON_SCHULZ
     identity = ops.eye(matrix.shape[1], dtype=matrix.dtype)
-    gram, factors = ops.matmul(ops.transpose(matrix), matrix), []
+    gram = ops.matmul(ops.transpose(matrix), matrix)
+    factors: list[Tensor] = []
     for _ in range(steps):
         if factors:
             gram = ops.matmul(factors[-1], ops.matmul(gram, factors[-1]))
