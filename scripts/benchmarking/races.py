@@ -149,7 +149,7 @@ def em_races() -> Iterator[Race]:
 
 def winograd_races() -> Iterator[Race]:
     for head, side in (("ps_window", 192), ("ps_window", 96), ("ps", 32), ("ps", 28)):
-        for setting, environment in (("on", ONEDNN_ON), ("off", dict.fromkeys(ONEDNN_ON, "0"))):
+        for setting, environment in (("on", ONEDNN_ON), ("off", ONEDNN_OFF)):
             yield f"Training {head} at {side}×{side}, oneDNN {setting}, steps/s", [
                 Contender(
                     name, "winograd.step", {"head": head, "side": side, "direct": direct},
