@@ -1,5 +1,5 @@
 import sys
 
-from keras_pscaps_launcher import main
+from keras_pscaps.cli.main import main
 
 sys.exit(main())

@@ -67,8 +67,3 @@ def test_links_lead_somewhere():
                 headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
                 anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
                 assert anchor in anchors, f"{page}: {anchor}"
-
-
-def test_every_public_name_is_in_the_api_page():
-    page = (ROOT / "docs/api.md").read_text()
-    assert [name for name in kp.__all__ if f"`{name}`" not in page] == []

@@ -19,7 +19,7 @@ from keras_pscaps.cli import (
     predict,
     train,
 )
-from keras_pscaps.cli.startup import load_framework
+from keras_pscaps.cli.startup import load_framework, set_up_process
 from keras_pscaps.errors import ExportError, InputError, TrainingError
 
 _COMMANDS = (demo, train, detect, evaluate, calibrate, predict, explain, export, compare)
@@ -48,7 +48,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     try:
-        load_framework(args.verbose)
+        set_up_process()
+        if _needs_framework(args):
+            load_framework(args.verbose)
         with warnings.catch_warnings():
             if not args.verbose:
                 warnings.showwarning = _show_warning
@@ -66,6 +68,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _needs_framework(args: argparse.Namespace) -> bool:
+    is_export = str(getattr(args, "model", "")).lower().endswith((".onnx", ".tflite"))
+    return getattr(args.command, "NEEDS_FRAMEWORK", True) and not is_export
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -24,7 +24,7 @@ NAMES = ("<img src=x onerror=alert(1)>", "=1+1", "猫 $x^$")
 EPOCHS = 4
 # Kills the process outright, halfway through writing the checkpoint of epoch 2.
 DIE_WHILE_WRITING = """
-import os, signal, sys, zipfile, keras_pscaps_launcher
+import os, signal, sys, zipfile, keras_pscaps.cli.main
 write = zipfile.ZipFile.writestr
 def writestr(self, name, text):
     if name == "history.json" and '"epoch": 2' in text:
@@ -32,7 +32,7 @@ def writestr(self, name, text):
         os.kill(os.getpid(), signal.SIGKILL)
     write(self, name, text)
 zipfile.ZipFile.writestr = writestr
-keras_pscaps_launcher.main()
+keras_pscaps.cli.main.main()
 """
 
 
