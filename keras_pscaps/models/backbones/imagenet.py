@@ -10,33 +10,44 @@ from keras_pscaps.files import PathLike
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 _FILE = "model.safetensors"
+_REVISIONS = {
+    "resnet18": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "resnet50": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+_REMEDY = (
+    "Give its path with --backbone-weights (`backbone_weights`). Or use --backbone paper, which "
+    "needs no download."
+)
 _NORM_WEIGHTS = ("weight", "bias", "running_mean", "running_var")
 
 
 def find_weights(network: str, weights: PathLike) -> Path:
-    """The file that the user named or, for `"imagenet"`, the one that Hugging Face has."""
-    if weights != "imagenet":
-        if not (path := Path(weights).expanduser()).is_file():
-            raise InputError(
-                f"There is no file {path}. For --backbone-weights give a .safetensors file, "
-                "imagenet or random."
-            )
-        return path
-    import huggingface_hub as hub
+    """A ResNet's file: the one that the user named or, for `"imagenet"`, the publisher's."""
+    if weights == "imagenet":
+        return download(f"timm/{network}.a1_in1k", _REVISIONS[network])
+    return given_weights(weights)
 
-    repository = f"timm/{network}.a1_in1k"
-    if isinstance(cached := hub.try_to_load_from_cache(repository, _FILE), str):
-        return Path(cached)
+
+def given_weights(file: PathLike) -> Path:
+    if not (path := Path(file).expanduser()).is_file():
+        raise InputError(
+            f"There is no file {path}. For --backbone-weights give a .safetensors file, "
+            "imagenet or random."
+        )
+    return path
+
+
+def download(repository: str, revision: str, remedy: str = _REMEDY) -> Path:
+    """A repository's weights at one commit. Once they are in the cache, no network is needed."""
+    from huggingface_hub import hf_hub_download
+
     try:
-        # The download itself would go on retrying a dead network for minutes.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _FILE), timeout=5)
-        return Path(hub.hf_hub_download(repository, _FILE))
+        return Path(hf_hub_download(repository, _FILE, revision=revision))
     except Exception as error:  # the client passes on the errors of whichever HTTP library it has
         raise InputError(
-            f"The ImageNet weights of {network} could not be downloaded ({type(error).__name__}). "
-            f"On another machine, save https://huggingface.co/{repository}/resolve/main/{_FILE}, "
-            "copy it to any folder here, and give its path with --backbone-weights "
-            "(`backbone_weights`). Or use --backbone paper, which needs no download."
+            f"The weights of {repository} could not be downloaded ({type(error).__name__}). On "
+            f"another machine, save https://huggingface.co/{repository}/resolve/{revision}/{_FILE} "
+            f"and copy it to any folder here. {remedy}"
         ) from error
 
 
