@@ -1,0 +1,77 @@
+"""Tiny videos and streams of coloured squares."""
+
+import io
+import threading
+import time
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import av
+import numpy as np
+from PIL import Image
+
+COLOURS = {"red": (230, 20, 20), "green": (20, 230, 20), "blue": (20, 20, 230)}
+
+
+def squares(*placed, size=(96, 64), side=12):
+    """Each of `placed` is a colour's name, and the x and y of a centre."""
+    image = Image.new("RGB", size, (40, 40, 40))
+    for name, x, y in placed:
+        left, top = round(x - side / 2), round(y - side / 2)
+        image.paste(COLOURS[name], (left, top, left + side, top + side))
+    return image
+
+
+def moving(count):
+    return [squares(("red", 10 + 2 * step, 20)) for step in range(count)]
+
+
+def save_clip(path, images, times=None, codec="libx264", pixels="yuv420p", turn=None, **options):
+    """`times` are in milliseconds, and `turn` is the metadata's (degrees, mirrored)."""
+    with av.open(f"file:{path}", "w", options=options) as container:
+        settings = {"preset": "ultrafast", "x265-params": "log-level=none"}
+        stream = container.add_stream(codec, 25, settings, time_base=Fraction(1, 1000))
+        (stream.width, stream.height), stream.pix_fmt = images[0].size, pixels
+        if turn:
+            stream.set_display_rotation(*turn)
+        for number, image in enumerate(images):
+            frame = av.VideoFrame.from_image(image)
+            frame.pts, frame.time_base = times[number] if times else 40 * number, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@contextmanager
+def serving(reply):
+    """Yields the address of a server on loopback, which calls `reply` with each request."""
+    methods = {"do_GET": reply, "log_message": lambda *_: None}
+    handler = type("Handler", (BaseHTTPRequestHandler,), methods)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/live"
+        finally:
+            server.shutdown()
+
+
+def network_camera(images, before=lambda number: time.sleep(0.01)):
+    """Sends JPEGs as such cameras do, and calls `before` ahead of each."""
+
+    def reply(request):
+        request.send_response(200)
+        request.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
+        request.end_headers()
+        with suppress(ConnectionError):
+            for number, image in enumerate(images):
+                before(number)
+                image.save(jpeg := io.BytesIO(), "JPEG", quality=95)
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {jpeg.tell()}\r\n"
+                request.wfile.write(head.encode() + b"\r\n" + jpeg.getvalue() + b"\r\n")
+
+    return serving(reply)
+
+
+def difference(first, second):
+    return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
