@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from keras_pscaps.data.boxes import sides
-from keras_pscaps.explain.locating import Detection
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.owned import PICTURE_MARK
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from keras_pscaps.explain.locating import Detection
+
 COLOURS = (
     "#ff6b6b", "#4dabf7", "#69db7c", "#ffd43b", "#da77f2",
     "#ffa94d", "#3bc9db", "#f783ac", "#c0eb75", "#b197fc",
 )  # fmt: skip
 # Matplotlib's own font lacks Chinese, Japanese and Korean; these serve where they are installed.
-_FALLBACK_FONTS = (
+FALLBACK_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Microsoft YaHei",
     "Malgun Gothic", "Hiragino Sans", "Arial Unicode MS",
 )  # fmt: skip
@@ -37,7 +38,7 @@ class Panel:
 
     picture: np.ndarray
     caption: str = ""
-    detections: Sequence[Detection] = ()
+    detections: Sequence["Detection"] = ()
 
 
 @contextmanager
@@ -47,7 +48,7 @@ def new_figure(width: float, height: float) -> Iterator["Figure"]:
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
 
-    fonts = ["DejaVu Sans", *sorted(set(_FALLBACK_FONTS) & set(get_font_names()))]
+    fonts = ["DejaVu Sans", *sorted(set(FALLBACK_FONTS) & set(get_font_names()))]
     style: Any = {"text.parse_math": False, "font.family": fonts, "font.size": 9}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -77,7 +78,7 @@ def overlay(image: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
     return 0.45 * as_rgb(image) + 0.55 * matplotlib.colormaps["turbo"](heatmap)[..., :3]
 
 
-def tint(image: np.ndarray, maps: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
+def tint(image: np.ndarray, maps: np.ndarray, detections: Sequence["Detection"]) -> np.ndarray:
     """Colours an image by the class maps (H, W, classes) of its detections."""
     from matplotlib.colors import to_rgb
 
@@ -89,7 +90,7 @@ def tint(image: np.ndarray, maps: np.ndarray, detections: Sequence[Detection]) -
     return picture
 
 
-def _colours(detections: Sequence[Detection]) -> list[str]:
+def _colours(detections: Sequence["Detection"]) -> list[str]:
     """Each class keeps its colour from picture to picture, unless two in one picture clash."""
     taken: list[str] = []
     for detection in detections:
