@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from keras_pscaps.errors import InputError
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STAGING_PREFIX = ".partial-"
@@ -56,12 +58,22 @@ def write_json(path: PathLike, value: Any) -> None:
 
 
 def read_text(path: PathLike) -> str:
-    """A user's text file, in UTF-8, UTF-16 or Windows's Western encoding."""
-    from bs4 import UnicodeDammit
+    """A user's text file, which must be in UTF-8."""
+    try:
+        # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
+        text = Path(path).read_text("utf-8-sig").rstrip("\0\x1a")
+    except UnicodeDecodeError as error:
+        raise not_utf8(path) from error
+    if "\0" in text:
+        raise not_utf8(path)
+    return text
 
-    decoded = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "cp1252"])
-    # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
-    return (decoded.unicode_markup or "").replace("\0", "").rstrip("\x1a")
+
+def not_utf8(path: PathLike) -> InputError:
+    return InputError(
+        f"{path} is not text in UTF-8. Save it again in that encoding: in a spreadsheet choose "
+        '"CSV UTF-8", and in a text editor choose "UTF-8" under Save As.'
+    )
 
 
 def read_json(path: PathLike) -> Any:
@@ -70,11 +82,14 @@ def read_json(path: PathLike) -> Any:
 
 def csv_text(rows: Iterable[Sequence[Any]]) -> str:
     """CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return "".join(map(_csv_line, rows))
+
+
+def _csv_line(row: Sequence[Any]) -> str:
     buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    for row in rows:
-        writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
-    return buffer.getvalue()
+    # The writer quotes only the line breaks that its own ending has, and the default has both.
+    csv.writer(buffer).writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
+    return buffer.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _is_formula(cell: Any) -> bool:

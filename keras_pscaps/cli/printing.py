@@ -39,15 +39,15 @@ def print_json(value: Any) -> None:
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    from wcwidth import wcswidth
+    from rich.cells import cell_len
 
-    cells = [[_printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = (c + " " * (width - wcswidth(c)) for c, width in zip(row, widths, strict=True))
+        padded = (c + " " * (width - cell_len(c)) for c, width in zip(row, widths, strict=True))
         print("  ".join(padded).rstrip())
 
 
-def _printable(text: str) -> str:
-    """A file or class name must not move the cursor."""
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+def printable(text: str) -> str:
+    """A file or class name must not move the cursor, or be impossible to print."""
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)

@@ -26,8 +26,7 @@ _PUBLISHED = {
     "svhn": (svhn, ("svhn", "SVHN")),
     "stl10": (stl10, ("stl10",)),
 }
-# Readers of formats that belong to no named data set. Each has `recognises` and `read`.
-_SELF_DESCRIBING = (smallnorb,)
+_SMALLNORB_FOLDERS = ("smallnorb", "smallNORB")
 
 
 def load_dataset(
@@ -106,21 +105,34 @@ def is_name(source: PathLike) -> bool:
 def _read_name(name: str, data_dir: Path | None, options: ReadOptions) -> ImageData:
     if name == "mnist_sample":
         return _as_preset(npz.read(_SAMPLE), name)
-    # Here and below, readers that need more than NumPy are imported when they are used.
-    from keras_pscaps.data.readers import tfds
-
     name = "svhn" if name == PRESETS["svhn"].tfds_name else name
+    for place in _folders_for(data_dir, _SMALLNORB_FOLDERS) if name == "smallnorb" else ():
+        if smallnorb.recognises(place):
+            return smallnorb.read(place)
     if name not in _PUBLISHED:
-        return tfds.read(name, data_dir, options)
+        return _read_tfds(name, data_dir, options)
     reader, subfolders = _PUBLISHED[name]
-    places = [*(data_dir / folder for folder in subfolders), data_dir] if data_dir else []
+    places = _folders_for(data_dir, subfolders)
     if name == "fashion_mnist" and data_dir is None:
         places.append(DEBIAN_FASHION_MNIST)
     for place in places:
         if reader.recognises(place):
             return _as_preset(reader.read(place), name)
     by_hand = f"the publisher's {reader.FILES}"
-    return _as_preset(tfds.read(PRESETS[name].tfds_name, data_dir, options, by_hand), name)
+    return _as_preset(_read_tfds(PRESETS[name].tfds_name, data_dir, options, by_hand), name)
+
+
+def _folders_for(data_dir: Path | None, subfolders: tuple[str, ...]) -> list[Path]:
+    return [*(data_dir / folder for folder in subfolders), data_dir] if data_dir else []
+
+
+def _read_tfds(
+    name: str, data_dir: Path | None, options: ReadOptions, by_hand: str | None = None
+) -> ImageData:
+    # Here and below, readers that need more than NumPy are imported when they are used.
+    from keras_pscaps.data.readers import tfds
+
+    return tfds.read(name, data_dir, options, by_hand)
 
 
 def _read_boxes(path: Path, options: ReadOptions, task: str | None) -> BoxData | None:
@@ -157,9 +169,8 @@ def _read_path(path: Path, options: ReadOptions) -> ImageData:
     for name in ("cifar10", "svhn", "stl10"):
         if (reader := _PUBLISHED[name][0]).recognises(path):
             return _as_preset(reader.read(path), name)
-    for reader in _SELF_DESCRIBING:
-        if reader.recognises(path):
-            return reader.read(path)
+    if smallnorb.recognises(path):
+        return smallnorb.read(path)
     if idx.recognises(path):
         # MNIST and its look-alikes share their file names; only the folder tells them apart.
         folder = (path if path.is_dir() else path.parent).absolute()

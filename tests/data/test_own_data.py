@@ -96,9 +96,9 @@ def test_data_past_the_memory_limit_streams_from_disk(folders):
         ("cat/0.png,é\ndog/1.png,b", "utf-8-sig"),
         (
             "sep=;\r\nMy photos;;\r\nId;Label ;File\r\n1; é;cat\\0.png\r\n;;\r\n2;b;dog\\1.png\r\n",
-            "cp1252",
+            "utf-8",
         ),
-        ('Class\tPath\tNote\r"é"\t"cat/0.png"\t"a, b"\rb\tdog/1.png\t\r', "utf-16"),
+        ('Class\tPath\tNote\r"é"\t"cat/0.png"\t"a, b"\rb\tdog/1.png\t\r', "utf-8"),
     ],
 )
 def test_tables_as_spreadsheets_save_them(folders, text, encoding):
@@ -107,6 +107,13 @@ def test_tables_as_spreadsheets_save_them(folders, text, encoding):
     images, labels = data.arrays("train")
     assert [data.class_names[label] for label in labels] == ["é", "b"]
     assert images[0, 5].min() == images[1, :, 5].min() == 255
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_a_table_in_another_encoding_is_told_how_to_be_saved(folders, encoding):
+    (folders / "labels.csv").write_bytes("cat/0.png,é\ndog/1.png,b".encode(encoding))
+    with pytest.raises(kp.InputError, match=r"labels\.csv is not text in UTF-8.*CSV UTF-8"):
+        kp.load_dataset(folders / "labels.csv")
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,13 @@
 """Image classification sets from tensorflow-datasets."""
 
 import io
-import threading
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import requests
 
 from keras_pscaps.backends import import_tensorflow
 from keras_pscaps.data.decode import cover, open_image, peek_shape
@@ -18,8 +17,6 @@ from keras_pscaps.data.split import Split
 from keras_pscaps.data.store import collect_images
 from keras_pscaps.errors import InputError
 from keras_pscaps.presets import PRESETS
-
-_PROBE_SECONDS = 4
 
 
 def read(
@@ -82,36 +79,20 @@ def _builder(tfds: Any, name: str, data_dir: Path | None) -> Any:
 
 
 def _download(tfds: Any, builder: Any, data_dir: Path | None, by_hand: str | None) -> None:
-    urls = list(builder.url_infos or ())
-    folder = data_dir or "a folder"
-    if by_hand:
-        remedy = f"Put {by_hand} in {folder}"
-    else:
-        remedy = f"Prepare it on another machine and copy its {builder.name}/ folder into {folder}"
-    remedy += ", and pass that as --data-dir (`data_dir`)."
-    if urls and not _reachable(urls[0]):
-        raise InputError(f"{builder.name} cannot be downloaded: {urls[0]} is unreachable. {remedy}")
     try:
-        builder.download_and_prepare(
-            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-        )
+        # TFDS prints its notices on standard output, which is for a command's results.
+        with redirect_stdout(sys.stderr):
+            builder.download_and_prepare(
+                download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+            )
     except Exception as error:  # each data set's own code runs here, and may raise anything
-        raise InputError(f"{builder.name} could not be prepared ({error}). {remedy}") from error
-
-
-def _reachable(url: str) -> bool:
-    """Asks from a thread, since a name lookup ignores timeouts."""
-    answered = threading.Event()
-
-    def ask() -> None:
-        with (
-            suppress(requests.RequestException),
-            requests.get(url, timeout=_PROBE_SECONDS, stream=True) as response,
-        ):
-            response.raise_for_status()
-            answered.set()
-
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(_PROBE_SECONDS)
-    return answered.is_set()
+        folder = data_dir or "a folder"
+        remedy = (
+            f"Put {by_hand} in {folder}"
+            if by_hand
+            else f"Prepare it on another machine and copy its {builder.name}/ folder into {folder}"
+        )
+        raise InputError(
+            f"{builder.name} could not be prepared ({error}). {remedy}, and pass that as "
+            "--data-dir (`data_dir`)."
+        ) from error

@@ -55,7 +55,7 @@ def test_coco_with_gaps_a_parent_and_ids_as_text():
     assert (first.boxes[0].tolist(), first.size, len(empty.labels)) == (BOX, (40, 80), 0)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_voc_with_parts_fractions_and_a_stale_name(encoding):
     part = voc_object("head", [1, 1, 5, 5]).replace("object", "part")
     objects = voc_object("chèvre", [10.5, 20, 30, 35], part)

@@ -1,7 +1,6 @@
 """Publishers' own files and TFDS, on small files written here in their formats."""
 
 import gzip
-import socket
 import tarfile
 from pathlib import Path
 
@@ -125,7 +124,7 @@ def test_tfds_data_prepared_on_disk(tmp_path):
 
 
 @pytest.mark.slow
-def test_tfds_own_mnist_builder(tmp_path, monkeypatch):
+def test_tfds_own_mnist_builder(tmp_path, monkeypatch, capsys):
     """TFDS's real preparation and reading, with the download alone replaced by local files."""
     import tensorflow_datasets as tfds
     from tensorflow_datasets.image_classification import mnist
@@ -138,21 +137,22 @@ def test_tfds_own_mnist_builder(tmp_path, monkeypatch):
         "download_and_extract",
         lambda _, urls: {key: tmp_path / Path(url).stem for key, url in urls.items()},
     )
-    monkeypatch.setattr("keras_pscaps.data.readers.tfds._reachable", lambda url: True)
     loaded, labels = kp.load_dataset("mnist", data_dir=tmp_path / "prepared").arrays("test")
     np.testing.assert_array_equal(loaded, images[labels])
     assert sorted(labels) == list(range(10))
+    assert capsys.readouterr().out == ""
 
 
 def test_offline_error_says_which_files_go_where(monkeypatch):
-    with socket.socket() as dead_proxy:
-        dead_proxy.bind(("127.0.0.1", 0))
-        for name in ("http_proxy", "https_proxy"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{dead_proxy.getsockname()[1]}")
-        for name in ("no_proxy", "NO_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        with pytest.raises(kp.InputError, match=r"train_32x32\.mat and test_32x32\.mat in shelf"):
-            kp.load_dataset("svhn", data_dir="shelf")
+    import tensorflow_datasets as tfds
+
+    def unreachable(*_):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(tfds.download.DownloadManager, "download", unreachable)
+    files = r"no route.*train_32x32\.mat and test_32x32\.mat in shelf"
+    with pytest.raises(kp.InputError, match=files):
+        kp.load_dataset("svhn", data_dir="shelf")
 
 
 @pytest.mark.parametrize("source", ["mnits", "./missing", "labels.csv"])

@@ -52,3 +52,7 @@ def test_a_cut_file_is_named():
     file.write_bytes(file.read_bytes()[:-1])
     with pytest.raises(kp.InputError, match=r"testing-dat\.mat is corrupt"):
         kp.load_dataset(".")
+
+
+def test_the_name_finds_the_files_in_the_data_folder():
+    assert kp.load_dataset("smallnorb", data_dir=".").input_shape == (96, 96, 2)
