@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_pscaps.data.augment import Augmentation
-from keras_pscaps.data.pipeline import Batches, to_dataset
+from keras_pscaps.data.pipeline import Batches, seed_or_global, to_dataset
 from keras_pscaps.data.split import Split
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.presets import PRESETS
@@ -32,7 +32,8 @@ class ImageData:
 
     `name` is set for the data sets in `presets`. `held_out` names the splits that the source
     lacked, and that were drawn from its training images. `angles` has each image's viewpoint in
-    degrees, by split, as a reader found it.
+    degrees, by split, as a reader found it. `account` says what became of each file, where the
+    source is a folder or a table.
     """
 
     class_names: list[str]
@@ -40,6 +41,7 @@ class ImageData:
     name: str | None = None
     held_out: tuple[str, ...] = ()
     angles: dict[str, np.ndarray] = field(default_factory=dict)
+    account: Any = None
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(split)}" for name, split in self.splits.items())
@@ -86,7 +88,7 @@ class ImageData:
         batch_size: int = 64,
         *,
         recipe: str | Recipe = "tuned",
-        seed: int = 0,
+        seed: int | None = None,
         shuffle: bool | None = None,
         augment: bool | None = None,
         flip: bool | None = None,
@@ -95,9 +97,9 @@ class ImageData:
 
         `shuffle` and `augment` default to true for the training split alone. `flip` defaults to
         the named data set's rule, and to false for other data, where it could change the class.
+        Without a `seed`, the batches follow `keras.utils.set_random_seed`.
         """
         check_count("batch_size", batch_size)
-        check_count("seed", seed, minimum=0)
         recipe, preset = get_recipe(recipe), PRESETS.get(self.name or "")
         training = split == "train"
         augmentation = Augmentation(
@@ -111,7 +113,7 @@ class ImageData:
             batch_size,
             augmentation if (training if augment is None else augment) else None,
             training if shuffle is None else shuffle,
-            seed,
+            seed_or_global(seed),
         )
 
     def statistics(self) -> tuple[list[float], list[float]]:

@@ -3,17 +3,33 @@
 import functools
 import itertools
 import math
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from keras_pscaps.backends import import_tensorflow
 from keras_pscaps.data.augment import Augmentation
 from keras_pscaps.data.split import Split, chunk_rows
+from keras_pscaps.errors import check_count
 
 Batch = tuple[np.ndarray, np.ndarray]
+
+
+def seed_or_global(seed: int | None) -> int:
+    """Without a seed, one is drawn from the generator that `keras.utils.set_random_seed` sets."""
+    if seed is None:
+        return random.getrandbits(32)
+    check_count("seed", seed, minimum=0)
+    return seed
+
+
+def _tensorflow() -> Any:
+    # Imported here, so that reading data loads no framework.
+    from keras_pscaps.backends import import_tensorflow
+
+    return import_tensorflow("tf.data")
 
 
 @functools.lru_cache(maxsize=2)
@@ -47,7 +63,7 @@ class BatchSource:
 
     def dataset(self, first_epoch: int = 0) -> Any:
         """A `tf.data.Dataset` whose every pass is the next epoch."""
-        tf, epochs = import_tensorflow("tf.data"), itertools.count(first_epoch)
+        tf, epochs = _tensorflow(), itertools.count(first_epoch)
 
         def one_pass(_: Any) -> Any:
             epoch = tf.numpy_function(lambda: np.int64(next(epochs)), [], tf.int64)
@@ -109,7 +125,7 @@ def _indexed(make: Callable[..., Batch], count: int, *leading: Any) -> Any:
 
     Not `from_generator`, which retunes malloc for the whole process and so slows training.
     """
-    tf = import_tensorflow("tf.data")
+    tf = _tensorflow()
     example = make(*[0] * len(leading), 0)
 
     def load(index: Any) -> tuple[Any, ...]:
@@ -123,11 +139,11 @@ def _indexed(make: Callable[..., Batch], count: int, *leading: Any) -> Any:
 
 
 def _as_is(function: Callable[..., Any]) -> Callable[..., Any]:
-    return import_tensorflow("tf.data").autograph.experimental.do_not_convert(function)
+    return _tensorflow().autograph.experimental.do_not_convert(function)
 
 
 def _sized(dataset: Any, length: int) -> Any:
-    tf = import_tensorflow("tf.data")
+    tf = _tensorflow()
     options = tf.data.Options()
     # There is nothing to tune, and closing an iterator waits for the tuner to wake: seconds.
     options.autotune.enabled = False
