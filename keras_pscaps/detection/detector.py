@@ -1,48 +1,48 @@
 """`detect`: every object in photos of any size."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import keras
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data import boxes
 from keras_pscaps.detection.detections import Detections
-from keras_pscaps.detection.peaks import (
-    NARROWEST_BOX,
-    Finds,
-    best_class,
-    find_peaks,
-    one_for_each_object,
-)
-from keras_pscaps.detection.scales import (
-    DOUBTFUL_SCORE,
-    search_pyramid,
-)
+from keras_pscaps.detection.network import Network
+from keras_pscaps.detection.peaks import Finds, find_peaks, one_for_each_object
+from keras_pscaps.detection.scales import DOUBTFUL_SCORE, search_pyramid
 from keras_pscaps.detection.search import Search
 from keras_pscaps.detection.sources import each_photo
 from keras_pscaps.detection.tiles import is_framed, stitched_windows, tile_side
 from keras_pscaps.errors import InputError
-from keras_pscaps.inference import Runner
-from keras_pscaps.models.info import model_info
-from keras_pscaps.models.windows import windows_and_angles
+from keras_pscaps.files import PathLike
 from keras_pscaps.windows import WindowGrid
+
+if TYPE_CHECKING:
+    import keras
 
 MAX_SEARCHED_PIXELS = 320_000_000
 
 
 class Detector:
-    """`detect` for one model. Keep one to avoid compiling the network again for each call.
+    """`detect` for one model. Keep one to avoid preparing the network again for each call.
 
-    Only a `live` one follows later changes to the model's weights.
+    Args:
+        model: A Keras model, a run folder, a `.keras` file or a pretrained detector's name.
+        live: Follow later changes to the Keras model's weights.
+
+    Attributes:
+        info: The model's description, as `model_info` gives it.
+        model: The Keras model.
+        source: The name or path from which it was opened, if it was.
     """
 
-    def __init__(self, model: keras.Model, live: bool = False) -> None:
-        maps, self.info = windows_and_angles(model), model_info(model)
-        self._runner = Runner(model, lambda images: best_class(*maps(images, training=False)), live)
+    def __init__(self, model: "keras.Model | PathLike", live: bool = False) -> None:
+        self.source = model if isinstance(model, str | os.PathLike) else None
+        self._network = _open_network(model, live)
+        self.info, self.model = self._network.info, self._network.model
         self._grid = WindowGrid(**self.info["grid"])
         self._tile = tile_side(self._grid, self.info["num_classes"], self.info["turns"])
 
@@ -88,19 +88,18 @@ class Detector:
 
     def _search(self, image: Image.Image, threshold: float, scale: float) -> Finds:
         width, height = (max(1, round(side * scale)) for side in image.size)
-        windows = stitched_windows(
-            lambda tile: self._runner(tile[None])[0],
-            image,
-            (width, height),
-            self._grid,
-            self._tile,
-            is_framed(self.info),
-        )
-        finds = find_peaks(windows, self._grid, threshold)
-        placed = boxes.clipped(finds.boxes, height, width)
-        factors = np.tile([image.width / width, image.height / height], 2)
-        finds = finds._replace(boxes=(placed * factors).round(2))
-        return one_for_each_object(finds.rows(boxes.sides(placed).min(axis=1) >= NARROWEST_BOX))
+        run, size, framed = self._network.windows, (width, height), is_framed(self.info)
+        windows = stitched_windows(run, image, size, self._grid, self._tile, framed)
+        finds = find_peaks(windows, self._grid, threshold, size)
+        factors = np.tile(np.divide(image.size, size), 2)
+        return one_for_each_object(finds._replace(boxes=(finds.boxes * factors).round(2)))
+
+
+def _open_network(model: "keras.Model | PathLike", live: bool) -> Network:
+    from keras_pscaps.detection.keras_network import keras_network
+    from keras_pscaps.models.loading import load_model
+
+    return keras_network(load_model(model) if isinstance(model, str | os.PathLike) else model, live)
 
 
 def _can_search(image: Image.Image, scale: float) -> bool:
@@ -108,7 +107,7 @@ def _can_search(image: Image.Image, scale: float) -> bool:
 
 
 def detect(
-    model: keras.Model,
+    model: "keras.Model | PathLike",
     images: Any,
     threshold: float | None = None,
     *,
@@ -119,8 +118,8 @@ def detect(
     """Names, locates and counts the objects in each photo.
 
     Args:
-        model: A model with a window head, such as `train --task detect` makes.
-        images: A file, a folder, a PIL image or an array, or a list or a batch of them.
+        model: A detector, or anything else that `Detector` opens.
+        images: A file, a folder, a file's bytes, a PIL image or an array, or a list of them.
         threshold: The score from which an object counts. Defaults to the model's own.
         scale: The factor on a photo's size that brings its objects to their trained size. By
             default it is worked out for each photo.

@@ -1,18 +1,23 @@
-"""From maps of windows to objects: peaks, their boxes, and one object for each place."""
+"""From maps of windows to objects: peaks, their boxes, and one object for each place.
 
-from typing import NamedTuple
+Each rule is written once, for the detector and for its exports. It takes its array functions as
+`xp`, which is NumPy here and `keras.ops` inside an export's graph. A map holds, for each window,
+its best score, that class's number, its four box numbers and its angle.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from keras import ops
 
-from keras_pscaps.backends import Tensor
 from keras_pscaps.data import boxes
-from keras_pscaps.windows import BOX_NUMBERS, WindowGrid
+from keras_pscaps.windows import WindowGrid
+
+Array: TypeAlias = Any
 
 # Two finds whose boxes overlap by more than this are one object, whatever their classes.
-SAME_OBJECT_IOU = 0.55
-PART_SHARE = 0.7
-NARROWEST_BOX = 1
+_SAME_OBJECT_IOU = 0.55
+_PART_SHARE = 0.7
+_NARROWEST_BOX = 1
 
 
 class Finds(NamedTuple):
@@ -27,35 +32,63 @@ class Finds(NamedTuple):
         return Finds(*(values[rows] for values in self))
 
 
-def best_class(windows: Tensor, angles: Tensor) -> Tensor:
-    """Shortens each window to its best score, that class's number, its box and its angle."""
-    scores = windows[..., :-BOX_NUMBERS]
-    best = ops.stack([ops.max(scores, -1), ops.cast(ops.argmax(scores, -1), "float32")], axis=-1)
-    return ops.concatenate([best, windows[..., -BOX_NUMBERS:], angles[..., None]], axis=-1)
+def peak_scores(windows: Array, least: float, xp: Any = np) -> Array:
+    """A map's scores, with 0 where a neighbour or `least` is higher."""
+    scores = windows[..., 0]
+    padded = xp.pad(scores, [[1, 1], [1, 1]])
+    down = xp.maximum(xp.maximum(padded[:-2], padded[1:-1]), padded[2:])
+    around = xp.maximum(xp.maximum(down[:, :-2], down[:, 1:-1]), down[:, 2:])
+    return xp.where(scores >= xp.maximum(around, least), scores, 0.0)
 
 
-def find_peaks(windows: np.ndarray, grid: WindowGrid, threshold: float) -> Finds:
-    """The windows of one map from `best_class` that score no less than their eight neighbours."""
-    scores = np.pad(windows[..., 0], 1)
-    rows, columns = np.nonzero(windows[..., 0] >= threshold)
-    steps = np.arange(9)
-    around = scores[rows[:, None] + steps // 3, columns[:, None] + steps % 3]
-    is_peak = around[:, 4] >= around.max(axis=1)
-    rows, columns = rows[is_peak], columns[is_peak]
+def placed(
+    peaks: Array, cells: Array, grid: WindowGrid, edges: Array, xp: Any = np
+) -> tuple[Array, Array]:
+    """The boxes of the windows `peaks` at the (x, y) `cells`, and whether each is wide enough.
+
+    `edges` is the searched picture's (width, height, width, height).
+    """
+    centres = grid.offset + grid.stride * cells + grid.step_unit * peaks[:, 2:4]
+    halves = grid.object_size / 2 * xp.exp(xp.clip(peaks[:, 4:6], -8, 8))
+    corners = xp.concatenate([centres - halves, centres + halves], axis=1)
+    corners = xp.minimum(xp.maximum(corners, 0.0), edges)
+    return corners, xp.min(corners[:, 2:] - corners[:, :2], axis=1) >= _NARROWEST_BOX
+
+
+def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> Array:
+    """Above zero where two boxes show one object. The arguments broadcast.
+
+    One level of the pyramid may take a part of what another found for an object. So where
+    `across_levels` is 1, it is enough that one box lies mostly within the other.
+    """
+
+    def area(box: Array) -> Array:
+        return (box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])
+
+    def shared_side(axis: int) -> Array:
+        start = xp.maximum(first[..., axis], second[..., axis])
+        return xp.maximum(xp.minimum(first[..., axis + 2], second[..., axis + 2]) - start, 0.0)
+
+    shared, areas = shared_side(0) * shared_side(1), (area(first), area(second))
+    as_same = shared - _SAME_OBJECT_IOU * (areas[0] + areas[1] - shared)
+    return xp.maximum(as_same, across_levels * (shared - _PART_SHARE * xp.minimum(*areas)))
+
+
+def find_peaks(windows: np.ndarray, grid: WindowGrid, least: float, size: tuple[int, int]) -> Finds:
+    """The finds in the map of a picture of this (width, height)."""
+    rows, columns = np.nonzero(peak_scores(windows, least))
     peaks = windows[rows, columns].astype(float)
-    placed = grid.boxes(rows, columns, peaks[:, 2:-1])
-    return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], placed, peaks[:, -1])
+    corners, is_wide = placed(peaks, np.stack([columns, rows], axis=1), grid, np.tile(size, 2))
+    return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], corners, peaks[:, -1]).rows(is_wide)
 
 
 def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds:
     """Sorts the finds, best first, and drops each whose object a better one has claimed.
 
-    `levels` numbers the pyramid level of each. One level may take a part of what another found for
-    an object, so across levels it is enough that one box lies mostly within the other.
+    `levels` numbers the pyramid level of each.
     """
     order = np.argsort(-finds.scores, kind="stable")
     finds, levels = finds.rows(order), np.zeros(len(order)) if levels is None else levels[order]
-    areas = boxes.areas(finds.boxes)
     # Only boxes that start within one box's width can overlap, which keeps huge photos quick.
     by_left = np.argsort(finds.boxes[:, 0])
     lefts, widest = finds.boxes[by_left, 0], boxes.sides(finds.boxes)[:, 0].max(initial=0)
@@ -64,8 +97,5 @@ def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds
         if kept[row]:
             near = by_left[slice(*np.searchsorted(lefts, [box[0] - widest, box[2]]))]
             near = near[near > row]
-            shared = boxes.overlaps(box[None], finds.boxes[near])[0]
-            is_same = shared > SAME_OBJECT_IOU * (areas[row] + areas[near] - shared)
-            is_part = shared > PART_SHARE * np.minimum(areas[row], areas[near])
-            kept[near[is_same | (is_part & (levels[near] != levels[row]))]] = False
+            kept[near[claims(box, finds.boxes[near], levels[near] != levels[row]) > 0]] = False
     return finds.rows(kept)

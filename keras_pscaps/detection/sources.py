@@ -1,5 +1,6 @@
 """The photos in whatever `detect` is given, one at a time."""
 
+import io
 import os
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from keras_pscaps.data.readers.image_files import find_files, report_unreadable
 from keras_pscaps.errors import InputError
 from keras_pscaps.pixels import to_array, to_uint8
 
-Source = str | Image.Image
+Source = str | io.BytesIO | Image.Image
 
 
 def each_photo(images: Any, skip_corrupt: bool) -> Iterator[tuple[str | None, Image.Image]]:
@@ -44,14 +45,16 @@ def photo_sources(images: Any) -> Iterator[Source]:
         yield from find_files(images)
     elif isinstance(images, Image.Image):
         yield images
+    elif isinstance(images, bytes | bytearray | memoryview):
+        yield io.BytesIO(images)
     elif hasattr(images, "shape"):
         yield from _array_images(to_array(images))
-    elif hasattr(images, "__iter__") and not isinstance(images, bytes):
+    elif hasattr(images, "__iter__"):
         for item in images:
             yield from photo_sources(item)
     else:
         raise InputError(
-            "Expected files, folders, PIL images or arrays to detect in. "
+            "Expected files, folders, bytes, PIL images or arrays to detect in. "
             f"Received: {type(images).__name__}"
         )
 

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from keras_pscaps.data.decode import to_pixels
-from keras_pscaps.models.info import ModelInfo
 from keras_pscaps.windows import BEYOND, WindowGrid
+
+if TYPE_CHECKING:
+    from keras_pscaps.models.info import ModelInfo
 
 _LARGEST_TILE = 1280
 _MARGIN_IN_OBJECTS = 1.5
@@ -28,7 +30,7 @@ def pixel_cost(turns: int) -> int:
     return 2 * turns or 1
 
 
-def is_framed(info: ModelInfo) -> bool:
+def is_framed(info: "ModelInfo") -> bool:
     return bool(info.get("plan", {}).get("framed"))
 
 

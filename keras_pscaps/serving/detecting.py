@@ -7,77 +7,84 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras import ops
 
 from keras_pscaps.backends import Tensor, with_constant_weights
 from keras_pscaps.detection import peaks, scales, tiles
+from keras_pscaps.detection.keras_network import best_windows
 from keras_pscaps.detection.search import Search
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.info import model_info
-from keras_pscaps.models.windows import windows_and_angles
-from keras_pscaps.serving.finds import Finds, one_for_each_object, weighed_by_level
+from keras_pscaps.serving.finds import GraphFinds, one_for_each_object, weighed_by_level
 from keras_pscaps.serving.resizing import resized
-from keras_pscaps.windows import BEYOND, BOX_NUMBERS, WindowGrid
+from keras_pscaps.windows import BEYOND, WindowGrid
 
-MOST_OBJECTS = 3000
+MOST_OBJECTS = 20_000
 # The graph has no tiles, so it leaves out the levels that would take more than about 2 GiB.
 MOST_SEARCHED_PIXELS = 12_000_000
 # With fixed shapes, every place in a list costs time whether or not an object fills it.
-_FIXED_PLACES = (100, 1000)
+_FEWEST_FIXED_PLACES = 100
+# A level weighs more peaks than there are places, since several may show one object.
+_PEAKS_FOR_A_PLACE = 2
 
 
 class GraphDetector:
-    """Its outputs are each image's objects, best first, padded with a label of -1."""
+    """Its outputs are each image's objects, best first, padded with a label of -1.
+
+    Wherever a limit may have cost an image an object, its `truncated` is 1.
+    """
 
     def __init__(self, model: keras.Model, search: Search) -> None:
-        maps, self.search = windows_and_angles(model), search
+        windows, self.search = best_windows(model), search
         info = model_info(model)
         self.grid, self.turns = WindowGrid(**info["grid"]), info["turns"]
         self.framed = tiles.is_framed(info)
         self.most_pixels = MOST_SEARCHED_PIXELS // tiles.pixel_cost(self.turns)
         self.channels = model.inputs[0].shape[-1]
-        self._network = with_constant_weights(
-            lambda image: [x[0] for x in maps(image[None], training=False)], model
-        )
+        self._network = with_constant_weights(lambda image: windows(image[None])[0], model)
         # One function, so that every endpoint shares one copy of the weights.
         spec = tf.TensorSpec((None, None, self.channels))
         self._shared_network = tf.function(self._network, [spec], autograph=False)
 
     def any_size(self, items: Tensor, to_image: Callable[[Tensor], Tensor]) -> dict[str, Tensor]:
         def padded(item: Tensor) -> tuple[Tensor, ...]:
-            found = self._search_pyramid(to_image(item))
+            found, lost = self._search_pyramid(to_image(item))
             rest = [0, MOST_OBJECTS - tf.size(found.labels)]
-            return tuple(tf.pad(part, [rest, [0, 0]][: part.shape.rank]) for part in found)
+            return lost, *(tf.pad(part, [rest, [0, 0]][: part.shape.rank]) for part in found)
 
-        specs = tuple(tf.TensorSpec([MOST_OBJECTS, *x.shape[1:]], x.dtype) for x in Finds.none())
-        found = Finds(*tf.map_fn(padded, items, parallel_iterations=1, fn_output_signature=specs))
-        longest = tf.maximum(tf.reduce_max(_count(found.scores)), 0)
-        return self._outputs(Finds(*(part[:, :longest] for part in found)))
+        lists = (tf.TensorSpec([MOST_OBJECTS, *x.shape[1:]], x.dtype) for x in GraphFinds.none())
+        specs = tf.TensorSpec([], tf.int32), *lists
+        lost, *parts = tf.map_fn(padded, items, parallel_iterations=1, fn_output_signature=specs)
+        longest = tf.maximum(tf.reduce_max(_count(GraphFinds(*parts).scores)), 0)
+        return self._outputs(GraphFinds(*(part[:, :longest] for part in parts)), lost)
 
     def fixed_size(self, images: Tensor) -> dict[str, Tensor]:
         """For a batch of one. It searches only the levels that every such photo needs."""
         _, height, width, _ = images.shape
         factors = self.search.needed_scales((width, height))
-        if height * width * factors[-1] ** 2 > self.most_pixels:
+        if height * width * max(factors) ** 2 > self.most_pixels:
             raise InputError(
                 f"At {height}×{width}, the export would search more than the limit of "
                 f"{self.most_pixels:,} pixels. Give a smaller --image-size, or --sizes 1 4."
             )
-        found = None
+        image, found, lost, places = images[0], None, 0, 0
         for level, factor in enumerate(factors):
             size = [max(1, round(side * factor)) for side in (height, width)]
-            pixels = images[0] if size == [height, width] else resized(images[0], *size)
+            pixels = image if size == [height, width] else resized(image, *size)
             pixels = tf.ensure_shape(pixels, (*size, self.channels))
             cells = math.prod(math.ceil(side / self.grid.stride) for side in size)
             room = round(1.5 * math.prod(size) / self.grid.object_size**2)
-            places = min(max(room, _FIXED_PLACES[0]), _FIXED_PLACES[1], cells)
-            new = self._search(self._network, pixels, size, (height, width), level, places)
-            found = found.joined(new) if found else new
+            places = max(places, min(max(room, _FEWEST_FIXED_PLACES), cells))
+            weighed = min(_PEAKS_FOR_A_PLACE * places, cells)
+            new, left = self._search(self._network, pixels, size, (height, width), level, weighed)
+            found, lost = found.joined(new) if found else new, lost + left
         assert found
         if len(factors) > 1:
-            found = one_for_each_object(weighed_by_level(found).best(places))
-        return self._outputs(Finds(*(part[None] for part in self._present(found).best(places))))
+            found = one_for_each_object(weighed_by_level(found).best(found.scores.shape[0]))
+        found, left = self._present(found, places)
+        return self._outputs(GraphFinds(*(part[None] for part in found)), (lost + left)[None])
 
-    def _outputs(self, found: Finds) -> dict[str, Tensor]:
+    def _outputs(self, found: GraphFinds, lost: Tensor) -> dict[str, Tensor]:
         is_real = tf.cast(found.scores > 0, tf.float32)
         boxes = found.boxes * is_real[..., None]
         return {
@@ -86,13 +93,18 @@ class GraphDetector:
             "points": (boxes[..., :2] + boxes[..., 2:]) / 2,
             "boxes": boxes,
             "count": _count(found.scores),
+            "truncated": tf.cast(lost > 0, tf.int32),
             **({"angles": found.angles * is_real} if self.turns else {}),
         }
 
-    def _present(self, found: Finds) -> Finds:
-        return found.where(found.scores >= self.search.threshold)
+    def _present(self, found: GraphFinds, places: Tensor) -> tuple[GraphFinds, Tensor]:
+        """The best finds that reach the threshold, and how many more do."""
+        every = found.where(found.scores >= self.search.threshold)
+        best = every.best(places)
+        return best, _count(every.scores) - _count(best.scores)
 
-    def _search_pyramid(self, image: Tensor) -> Finds:
+    def _search_pyramid(self, image: Tensor) -> tuple[GraphFinds, Tensor]:
+        """The finds, and a number that is above zero if a limit may have cost any."""
         whole, trained = tf.unstack(tf.shape(image)[:2]), self.search.scale
         sides = tf.cast(whole, tf.float64)
         factors, needed = _pyramid(sides[0] * sides[1], self.search)
@@ -101,25 +113,30 @@ class GraphDetector:
         # ONNX has no assertions, and there a slow answer is better than an empty one.
         count = tf.maximum(count, 1)
 
-        def goes_on(level: Tensor, found: Finds) -> Tensor:
-            at = tf.minimum(level, count - 1)
+        def is_wanted(level: Tensor, found: GraphFinds) -> Tensor:
+            at = tf.minimum(level, tf.size(factors) - 1)
             is_doubtful = (found.levels == level - 1) & (found.scores >= scales.DOUBTFUL_SCORE)
             is_spent = ~needed[at] & ~tf.reduce_any(is_doubtful)
             is_sure = tf.reduce_any(found.scores > scales.SURE_SCORE)
             is_too_fine = factors[at] > trained * scales.TOLERATED
-            return (level < count) & ~(is_spent & (is_sure | is_too_fine))
+            return (level < tf.size(factors)) & ~(is_spent & (is_sure | is_too_fine))
 
-        def search(level: Tensor, found: Finds) -> tuple[Tensor, Finds]:
+        def goes_on(level: Tensor, found: GraphFinds, _: Tensor) -> Tensor:
+            return (level < count) & is_wanted(level, found)
+
+        def search(level: Tensor, found: GraphFinds, lost: Tensor) -> tuple[Any, ...]:
             size = tf.unstack(tf.cast(tf.maximum(tf.round(sides * factors[level]), 1), tf.int32))
             pixels = tf.ensure_shape(resized(image, *size), (None, None, self.channels))
-            new = self._search(self._shared_network, pixels, size, whole, level)
-            return level + 1, found.joined(new)
+            new, left = self._search(self._shared_network, pixels, size, whole, level)
+            return level + 1, found.joined(new), lost + left
 
-        none = Finds.none()
-        shapes = Finds(*(tf.TensorShape([None, *part.shape[1:]]) for part in none))
-        _, found = tf.while_loop(goes_on, search, (0, none), (tf.TensorShape([]), shapes), 1)
-        found = one_for_each_object(weighed_by_level(found).best(_places_for(found.scores)))
-        return self._present(found).best(tf.size(found.scores))
+        none, scalar = GraphFinds.none(), tf.TensorShape([])
+        shapes = scalar, GraphFinds(*(tf.TensorShape([None, *x.shape[1:]]) for x in none)), scalar
+        level, found, lost = tf.while_loop(goes_on, search, (0, none, 0), shapes, 1)
+        lost += tf.cast(is_wanted(level, found), tf.int32)
+        every = weighed_by_level(found).best(tf.maximum(_count(found.scores), 1))
+        found, left = self._present(one_for_each_object(every), _places_for(found.scores))
+        return found, lost + left
 
     def _search(
         self,
@@ -129,32 +146,30 @@ class GraphDetector:
         whole: Any,
         level: Tensor,
         places: int | None = None,
-    ) -> Finds:
-        """The finds in a photo of the (height, width) `whole`, scaled to `size`."""
-        grid = self.grid
+    ) -> tuple[GraphFinds, Tensor]:
+        """The finds in a photo of the (height, width) `whole`, scaled to `size`.
+
+        The second result counts the peaks that reach the threshold and had no place.
+        """
+        grid, threshold = self.grid, self.search.threshold
         padding = [list(tiles.padding(side, grid, self.framed)) for side in size]
         first = padding[0][0] // grid.stride
         rows, columns = ((side - 1) // grid.stride + 1 for side in size)
-        maps = network(tf.pad(pixels, [*padding, [0, 0]], constant_values=BEYOND))
-        windows, angles = (part[first : first + rows, first : first + columns] for part in maps)
+        windows = network(tf.pad(pixels, [*padding, [0, 0]], constant_values=BEYOND))
+        windows = windows[first : first + rows, first : first + columns]
 
-        scores = tf.reduce_max(windows[None, ..., :-BOX_NUMBERS], axis=-1, keepdims=True)
-        least = min(self.search.threshold, scales.DOUBTFUL_SCORE)
-        is_peak = scores >= tf.maximum(tf.nn.max_pool2d(scores, 3, 1, "SAME"), least)
-        scores = tf.reshape(scores * tf.cast(is_peak, tf.float32), [-1])
-        scores, cells = tf.math.top_k(scores, places or _places_for(scores))
+        least = min(threshold, scales.DOUBTFUL_SCORE)
+        every = tf.reshape(peaks.peak_scores(windows, least, ops), [-1])
+        scores, cells = tf.math.top_k(every, places or _places_for(every))
         best = tf.gather(tf.reshape(windows, (-1, windows.shape[-1])), cells)
-        classes, steps, log_sides = tf.split(best, [best.shape[1] - BOX_NUMBERS, 2, 2], axis=1)
         place = tf.cast(tf.stack([cells % columns, cells // columns], axis=1), tf.float32)
-        centres = grid.offset + grid.stride * place + grid.step_unit * steps
-        halves = grid.object_size / 2 * tf.exp(tf.clip_by_value(log_sides, -8, 8))
         edges, whole_edges = (tf.cast([*s[::-1]] * 2, tf.float32) for s in (size, whole))
-        boxes = tf.minimum(tf.nn.relu(tf.concat([centres - halves, centres + halves], 1)), edges)
-        labels = tf.argmax(classes, axis=1, output_type=tf.int32)
-        angles, levels = tf.gather(tf.reshape(angles, [-1]), cells), tf.zeros_like(labels) + level
-        found = Finds(labels, scores, boxes * whole_edges / edges, angles, levels)
-        is_wide = tf.reduce_min(boxes[:, 2:] - boxes[:, :2], axis=1) >= peaks.NARROWEST_BOX
-        return one_for_each_object(found.where(is_wide))
+        boxes, is_wide = peaks.placed(best, place, grid, edges, ops)
+        labels = tf.cast(best[:, 1], tf.int32)
+        levels = tf.zeros_like(labels) + level
+        found = GraphFinds(labels, scores, boxes * whole_edges / edges, best[:, -1], levels)
+        left = _count(every - threshold) - _count(scores - threshold)
+        return one_for_each_object(found.where(is_wide)), left
 
 
 def _count(scores: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Lists of finds inside a graph, and their merging. Each step follows its twin in `detection/`.
+"""Lists of finds inside a graph, and their merging by the rules of `detection/peaks.py`.
 
 A find is dropped by setting its score to zero, because LiteRT is fast only with fixed shapes.
 """
@@ -6,12 +6,16 @@ A find is dropped by setting its score to zero, because LiteRT is fast only with
 from typing import NamedTuple
 
 import tensorflow as tf
+from keras import ops
 
 from keras_pscaps.backends import Tensor
 from keras_pscaps.detection import peaks, scales
 
+# So many finds are compared with all the others at once, which bounds a crowd's memory.
+_BLOCK = 128
 
-class Finds(NamedTuple):
+
+class GraphFinds(NamedTuple):
     labels: Tensor
     scores: Tensor
     boxes: Tensor
@@ -19,23 +23,23 @@ class Finds(NamedTuple):
     levels: Tensor
 
     @classmethod
-    def none(cls) -> "Finds":
+    def none(cls) -> "GraphFinds":
         """One dropped find, since not every runtime takes an empty tensor."""
         whole = tf.zeros(1, tf.int32)
         return cls(whole, tf.zeros(1), tf.zeros((1, 4)), tf.zeros(1), whole)
 
-    def joined(self, other: "Finds") -> "Finds":
-        return Finds(*(tf.concat(pair, 0) for pair in zip(self, other, strict=True)))
+    def joined(self, other: "GraphFinds") -> "GraphFinds":
+        return GraphFinds(*(tf.concat(pair, 0) for pair in zip(self, other, strict=True)))
 
-    def where(self, wanted: Tensor) -> "Finds":
+    def where(self, wanted: Tensor) -> "GraphFinds":
         return self._replace(scores=self.scores * tf.cast(wanted, tf.float32))
 
-    def best(self, count: Tensor) -> "Finds":
+    def best(self, count: Tensor) -> "GraphFinds":
         rows = tf.math.top_k(self.scores, count).indices
-        return Finds(*(tf.gather(values, rows) for values in self))
+        return GraphFinds(*(tf.gather(values, rows) for values in self))
 
 
-def weighed_by_level(found: Finds) -> Finds:
+def weighed_by_level(found: GraphFinds) -> GraphFinds:
     surplus = tf.nn.relu(found.scores - scales.DOUBTFUL_SCORE) ** 3
     levels = tf.one_hot(found.levels, scales.MOST_LEVELS)
     evidence = tf.reduce_sum(surplus[:, None] * levels, axis=0) + 1e-9
@@ -44,25 +48,33 @@ def weighed_by_level(found: Finds) -> Finds:
     return found._replace(scores=found.scores * tf.gather(weights, found.levels))
 
 
-def one_for_each_object(found: Finds) -> Finds:
-    """`found` is sorted, best first."""
-    left, top, right, bottom = tf.unstack(found.boxes, 4, axis=1)
-    widths = tf.minimum(right[:, None], right) - tf.maximum(left[:, None], left)
-    heights = tf.minimum(bottom[:, None], bottom) - tf.maximum(top[:, None], top)
-    shared, areas = tf.nn.relu(widths) * tf.nn.relu(heights), (right - left) * (bottom - top)
-    levels, ranks = tf.cast(found.levels, tf.float32), tf.range(tf.size(left), dtype=tf.float32)
-    across_levels = tf.minimum(tf.abs(levels[:, None] - levels), 1)
-    as_same = shared - peaks.SAME_OBJECT_IOU * (areas[:, None] + areas - shared)
-    as_part = across_levels * (shared - peaks.PART_SHARE * tf.minimum(areas[:, None], areas))
-    claims = tf.nn.relu(tf.maximum(as_same, as_part)) * tf.nn.relu(ranks - ranks[:, None])
-    real = tf.cast(found.scores > 0, tf.float32)
+def one_for_each_object(found: GraphFinds) -> GraphFinds:
+    """`found` is sorted, best first. The result is the greedy choice, as in `peaks`."""
+    count = found.scores.shape[0] or tf.size(found.scores)
+    block = min(count, _BLOCK) if isinstance(count, int) else tf.minimum(count, _BLOCK)
+    ranks, levels = tf.cast(tf.range(count), tf.float32), tf.cast(found.levels, tf.float32)
 
-    def unclaimed(_: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
-        is_free = tf.matmul(kept[None], claims)[0] <= 0
-        now = tf.reshape(real * tf.cast(is_free, tf.float32), tf.shape(kept))
-        return tf.reduce_any(now != kept), now
+    def is_zero(values: Tensor) -> Tensor:
+        return tf.cast(values <= 0, tf.float32)
 
-    # Each round settles at least the next best find, so this ends at the greedy choice. The body
-    # makes the comparison, as tf2onnx miswires a condition on a value that is only passed along.
-    _, kept = tf.while_loop(lambda has_changed, _: has_changed, unclaimed, (True, real))
+    def settle(_: Tensor, undecided: Tensor, kept: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Keeps those of the best undecided finds that none claims, and drops what they claim."""
+        rows = tf.math.top_k(undecided / (ranks + 1), block).indices
+        own_ranks, own_levels = (tf.gather(x, rows)[:, None] for x in (ranks, levels))
+        across_levels = tf.minimum(tf.abs(own_levels - levels), 1)
+        claims = peaks.claims(
+            tf.gather(found.boxes, rows)[:, None], found.boxes, across_levels, ops
+        )
+        claims = tf.nn.relu(claims) * tf.nn.relu(ranks - own_ranks)
+        free = undecided * is_zero(tf.matmul(tf.gather(undecided, rows)[None], claims)[0])
+        last = tf.reduce_max(own_ranks)
+        free = tf.reshape(free * is_zero(ranks - last), tf.shape(kept))
+        unclaimed = is_zero(tf.matmul(tf.gather(free, rows)[None], claims)[0])
+        undecided = tf.reshape((undecided - free) * unclaimed, tf.shape(kept))
+        return tf.reduce_max(undecided) > 0, undecided, kept + free
+
+    # The body makes the comparison, as tf2onnx miswires a condition on a value that is only
+    # passed along.
+    real = 1 - is_zero(found.scores)
+    *_, kept = tf.while_loop(lambda goes_on, *_: goes_on, settle, (True, real, 0 * real))
     return found.where(kept)

@@ -58,7 +58,10 @@ def test_it_saves_and_predicts_like_any_model(digits):
     save_page("page.jpg", images[:1], [90])
     kp.save_model(model, "digits.keras")
     again = kp.load_model("digits.keras")
-    assert_close(kp.detect(again, "page.jpg")[0].boxes, kp.detect(model, "page.jpg")[0].boxes)
+    (by_name,) = kp.detect("digits", "page.jpg", sizes=(1, 1))
+    (by_path,) = kp.Detector(Path("digits.keras"))(Path("page.jpg").read_bytes(), sizes=(1, 1))
+    assert list(by_name.names) == [str(labels[0])]
+    assert_close(by_path.boxes, by_name.boxes)
     assert kp.predict_files(again, "page.jpg")[0].classes[0].name == str(labels[0])
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
+from keras_pscaps.detection import peaks
 from keras_pscaps.errors import ExportError
 from keras_pscaps.models.info import update_info
 from keras_pscaps.serving import finds
@@ -97,7 +98,9 @@ def test_an_any_angle_export_gives_angles(digits, int8):
 
 @pytest.mark.slow
 def test_an_export_that_disagrees_is_not_written(digits, monkeypatch, tmp_path):
-    monkeypatch.setattr(finds.Finds, "where", lambda self, _: self._replace(scores=0 * self.scores))
+    monkeypatch.setattr(
+        finds.GraphFinds, "where", lambda self, _: self._replace(scores=0 * self.scores)
+    )
     options = {"data": page(digits[0][:6]), "sizes": (1, 1)}
     with pytest.raises(ExportError, match="differs from `detect` in 6 finds"):
         kp.export(kp.load_model("digits"), "out/model.tflite", "litert", (320, 480), **options)
@@ -111,17 +114,23 @@ def test_resizing_in_the_graph_is_pillows(size):
     assert_close(resized(tf.constant(image, tf.float32), *size), np.asarray(expected), 1.1)
 
 
-def test_a_dropped_find_claims_no_other_in_onnx_too():
-    @tf.function(input_signature=[tf.TensorSpec((4, 4), name="boxes")], autograph=False)
-    def kept(placed):
-        zeros, scores = tf.zeros(4, tf.int32), tf.constant([0.9, 0.8, 0.7, 0.6])
-        return finds.one_for_each_object(finds.Finds(zeros, scores, placed, scores, zeros)).scores
+def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx():
+    rng, count = np.random.default_rng(0), 700
+    starts = rng.uniform(0, 150, (count, 2))
+    placed = np.hstack([starts, starts + rng.uniform(10, 30, (count, 2))]).astype("float32")
+    scores, levels = np.linspace(1, 0.1, count, dtype="float32"), np.arange(count, dtype="i") % 2
 
-    chain = np.array([[left, 0, left + 10, 10] for left in (0, 2, 4, 6)], "float32")
+    @tf.function(input_signature=[tf.TensorSpec((None, 4), name="boxes")], autograph=False)
+    def kept(placed):
+        every = finds.GraphFinds(levels, tf.constant(scores), placed, scores, levels)
+        return finds.one_for_each_object(every).scores
+
+    expected = peaks.one_for_each_object(peaks.Finds(levels, scores, placed, scores), levels)
+    assert 128 < len(expected.scores) < count - 128
     graph, _ = tf2onnx.convert.from_function(kept, kept.input_signature)
-    (in_onnx,) = InferenceSession(graph.SerializeToString()).run(None, {"boxes": chain})
-    for scores in (kept(chain), in_onnx):
-        assert_close(scores, np.array([0.9, 0, 0.7, 0]))
+    (in_onnx,) = InferenceSession(graph.SerializeToString()).run(None, {"boxes": placed})
+    for merged in (kept(placed).numpy(), in_onnx):
+        assert merged[merged > 0].tolist() == expected.scores.tolist()
 
 
 @pytest.mark.parametrize(
