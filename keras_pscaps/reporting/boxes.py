@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.owned import PICTURE_MARK
-from keras_pscaps.reporting.drawing import _FALLBACK_FONTS, COLOURS, new_figure, wrapped
+from keras_pscaps.reporting.drawing import COLOURS, FALLBACK_FONTS, new_figure, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -97,7 +97,7 @@ def _font(size: int, is_east_asian: bool) -> ImageFont.FreeTypeFont:
     if is_east_asian:
         from matplotlib.font_manager import fontManager
 
-        path = next((f.fname for f in fontManager.ttflist if f.name in _FALLBACK_FONTS), path)
+        path = next((f.fname for f in fontManager.ttflist if f.name in FALLBACK_FONTS), path)
     return ImageFont.truetype(path, size)
 
 
