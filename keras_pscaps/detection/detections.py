@@ -3,6 +3,7 @@
 import importlib
 import io
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ class Detections:
     class_names: list[str] = field(repr=False)
     size: tuple[int, int]
     file: str | None = None
-    _image: Image.Image | None = field(default=None, repr=False)
+    _image: Image.Image | Callable[[], Image.Image] | None = field(default=None, repr=False)
     angles: np.ndarray | None = None
     frame: int | None = None
     time: float | None = None
@@ -128,7 +129,7 @@ class Detections:
     def image(self) -> Image.Image:
         """The upright photo. A file is read again, so that many results take little memory."""
         if self._image is not None:
-            return self._image
+            return self._image() if callable(self._image) else self._image
         if self.file is None:
             raise InputError("These results came with no picture, so none can be drawn or cropped.")
         return (
