@@ -1,132 +1,172 @@
 """The one image decoder, for training and prediction alike, and the two resizing rules."""
 
-import re
-from collections.abc import Iterator
+import io
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, Protocol, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
+from keras_pscaps.data.depth import Extent, white_level
+from keras_pscaps.data.pictures.kinds import (
+    HEADER_BYTES,
+    ImageTooLargeError,
+    UnreadableImageError,
+    UnsupportedImageError,
+    format_of,
+)
+from keras_pscaps.data.pictures.kinds import SUFFIXES as SUFFIXES
+from keras_pscaps.data.pictures.page import Bands, Page
+from keras_pscaps.data.pictures.pillow import PillowPages, image_page
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
-from keras_pscaps.pixels import to_uint8
 
 MAX_PIXELS = 80_000_000
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-_GREY_MODES = ("1", "L", "LA", "La", "I", "F")
-_ORIENTATION_TAG = 0x0112
-_FIRST_SIDEWAYS_ORIENTATION = 5
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
-ImageSource: TypeAlias = PathLike | IO[bytes]
+ImageSource: TypeAlias = PathLike | bytes | IO[bytes]
 
 
-class UnreadableImageError(InputError):
-    """A file that is missing, corrupt, truncated, too large, or not an image."""
+class Pages(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, number: int) -> Page: ...
+
+
+def name_of(source: ImageSource | Image.Image) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "The picture"
 
 
 @contextmanager
-def _opened(source: ImageSource) -> Iterator[Image.Image]:
-    too_large = f"{source}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+def opened(source: ImageSource) -> Iterator[Pages]:
+    """A file's pages. Whatever goes wrong inside becomes an `UnreadableImageError`."""
+    name = name_of(source)
+    file: Any = io.BytesIO(source) if isinstance(source, bytes) else source
+    with _explained(name), nullcontext(file) if hasattr(file, "read") else open(file, "rb") as file:
+        file.seek(0)
+        format = format_of(file.read(HEADER_BYTES), name)
+        file.seek(0)
+        if format == "TIFF":
+            from keras_pscaps.data.pictures.tiff import TiffPages
+
+            yield TiffPages(file, name)
+        else:
+            yield PillowPages(file, name, format)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        with Image.open(source, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise UnreadableImageError(too_large)
-            yield image
-    except UnreadableImageError:
+        yield
+    except (UnreadableImageError, ImportError, MemoryError):
         raise
     except InputError as error:
         raise UnreadableImageError(str(error)) from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UnreadableImageError(too_large) from error
-    except UnidentifiedImageError as error:
-        raise UnreadableImageError(
-            f"{source}: corrupt, or not a JPEG, PNG, WebP, BMP, TIFF, GIF or PPM image."
-        ) from error
-    except (FileNotFoundError, PermissionError) as error:
-        raise UnreadableImageError(f"{source}: {error.strerror}.") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise UnreadableImageError(f"{source}: corrupt or truncated ({error}).") from error
+        raise _too_large(name) from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise UnreadableImageError(f"{name}: {error.strerror}.") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadableImageError(f"{name}: corrupt or truncated.") from error
+    except Exception as error:  # each decoder has errors of its own
+        if isinstance(error, NotImplementedError) or str(error).lower().startswith("unsupported"):
+            raise UnsupportedImageError.of(
+                name, f"a rare variety of its format ({error})"
+            ) from error
+        raise UnreadableImageError(f"{name}: corrupt or truncated ({error}).") from error
 
 
-def _is_grey(image: Image.Image) -> bool:
-    return image.mode.split(";")[0] in _GREY_MODES
+def _too_large(name: str) -> ImageTooLargeError:
+    return ImageTooLargeError(
+        f"{name}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+    )
 
 
-def _orientation(image: Image.Image) -> int:
-    """EXIF's orientation, from 1 to 8. Metadata that cannot be read counts as upright."""
-    # Pillow's TIFF reader turns the image itself.
-    if image.format != "TIFF":
-        with suppress(Exception):
-            # Not the PNG reader's own method, which decodes the whole image to look for more.
-            orientation = Image.Image.getexif(image)[_ORIENTATION_TAG]
-            return orientation if orientation in _TURNS else 1
-    return 1
+def checked_page(pages: Pages, number: int = 0) -> Page:
+    page = pages[number]
+    if page.size[0] * page.size[1] > MAX_PIXELS:
+        raise _too_large(page.name)
+    return page
 
 
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    sideways = _orientation(image) >= _FIRST_SIDEWAYS_ORIENTATION
-    return image.size if sideways else (image.height, image.width)
+def page_count(source: ImageSource) -> int:
+    """How many pages a TIFF has, or frames an animation."""
+    with opened(source) as pages:
+        return len(pages)
 
 
 def peek_shape(source: ImageSource) -> tuple[int, int, int]:
-    """The upright (height, width, channels), from the header where the format allows."""
-    with _opened(source) as image:
-        return *_upright_size(image), 1 if _is_grey(image) else 3
+    """The upright (height, width, channels), from the header."""
+    with opened(source) as pages:
+        page = checked_page(pages)
+        return page.size[1], page.size[0], 1 if page.is_grey else 3
 
 
 def whole_size(source: ImageSource) -> tuple[tuple[int, int], int]:
     """The upright (height, width) and the EXIF orientation, of a file that decodes to its end."""
-    with _opened(source) as image:
-        measured = _upright_size(image), _orientation(image)
-        image.draft(None, (1, 1))
-        image.load()
-        return measured
+    with opened(source) as pages:
+        page = checked_page(pages)
+        page.read(8)
+        return page.size[::-1], page.orientation
 
 
-def _in_full_depth(source: ImageSource | Image.Image, file: Image.Image) -> Image.Image | None:
-    """Pillow keeps the high byte of 16-bit colour, which is nearly black in a 12-bit picture."""
-    layout = re.search(r"RGBA?;16[BLN]", str(getattr(file, "tile", "")))
-    if not layout or isinstance(source, Image.Image):
+def extents(pages: Iterable[Page]) -> Iterator[Extent]:
+    """Of the deep ones among these pages. The others are not decoded."""
+    for page in pages:
+        if page.is_deep and isinstance(bands := page.read(1), Bands):
+            extent = Extent.of(bands.colour)
+            if np.isfinite(extent.peak):
+                yield extent
+
+
+def white_level_of(files: Iterable[ImageSource]) -> float | None:
+    """The one white for a set's deep pictures, or None if it has none."""
+    found: list[Extent] = []
+    for file in files:
+        # Whoever reads the set names its unreadable files.
+        with suppress(UnreadableImageError), opened(file) as pages:
+            found += extents([checked_page(pages)])
+    return white_level(found)
+
+
+def open_image(
+    source: ImageSource | Image.Image, white: float | None = None, page: int = 0, reduction: int = 1
+) -> Image.Image:
+    """Decodes to an upright 8-bit grey or RGB image. Transparent parts become white.
+
+    Args:
+        source: A file's path or content, or an image that Pillow has opened.
+        white: The number that is white in a deep picture. By default its own values tell.
+        page: Which page of the file, from 0.
+        reduction: A JPEG may come out smaller by up to this factor, which is faster.
+    """
+    if isinstance(source, Image.Image):
+        with _explained(name_of(source)):
+            return _from_its_file(source, white) or image_page(source, name_of(source)).image(white)
+    with opened(source) as pages:
+        return checked_page(pages, page).image(white, reduction)
+
+
+def _from_its_file(image: Any, white: float | None) -> Image.Image | None:
+    """Pillow drops bits of deep colour, so an unchanged image of such a file is read from it."""
+    if image.format not in ("PNG", "TIFF", "PPM") or image.mode.startswith(("I", "F")):
         return None
-    high = np.asarray(file)
-    swapped = layout[0][:-1] + ("L" if layout[0][-1] == "B" else "B")
-    with _opened(source) as again:
-        tiles: Any = again.tile  # type: ignore[attr-defined]
-        for index, tile in enumerate(tiles):
-            tiles[index] = tile._replace(
-                args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:])
-            )
-        colour = high[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3]
-    return Image.fromarray(np.dstack([to_uint8(colour, str(source)), high[..., 3:]]))
+    is_unread = bool(image.tile) and image.fp is not None
+    source = image.filename or (image.fp if is_unread else None)
+    if source is None:
+        return None
+    with suppress(UnreadableImageError), opened(source) as pages:
+        page = checked_page(pages, image.tell())
+        if page.is_deep and (is_unread or _is_unchanged(image)):
+            return page.image(white)
+    return None
 
 
-def open_image(source: ImageSource | Image.Image) -> Image.Image:
-    """Decodes to an upright 8-bit grey or RGB image. Transparent parts become white."""
-    with nullcontext(source) if isinstance(source, Image.Image) else _opened(source) as file:
-        turn = _TURNS.get(_orientation(file))
-        whole = _in_full_depth(source, file) or file
-        image = whole.copy() if turn is None else whole.transpose(turn)
-        image.info = {key: value for key, value in image.info.items() if key == "transparency"}
-        mode = "L" if _is_grey(image) else "RGB"
-        if image.mode.startswith(("I", "F")):
-            pixels = np.asarray(image)
-            if image.mode == "I" and pixels.min() >= 0 and pixels.max() < 2**16:
-                pixels = pixels.astype(np.uint16)
-            return Image.fromarray(to_uint8(pixels, str(source)))
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image if image.mode == mode else image.convert(mode)
+def _is_unchanged(image: Any) -> bool:
+    with Image.open(image.filename) as again:
+        again.seek(image.tell())
+        return again.tobytes() == image.tobytes()
 
 
 def to_pixels(image: Image.Image, channels: int) -> np.ndarray:

@@ -7,16 +7,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
+from keras_pscaps.data.decode import ImageTooLargeError, UnreadableImageError
+from keras_pscaps.data.readers.image_files import report_unreadable
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.network import Network
 from keras_pscaps.detection.peaks import Finds, find_peaks, one_for_each_object
 from keras_pscaps.detection.scales import DOUBTFUL_SCORE, search_pyramid
 from keras_pscaps.detection.search import Search
-from keras_pscaps.detection.sources import each_photo
+from keras_pscaps.detection.sources import Picture, each_picture
 from keras_pscaps.detection.tiles import is_framed, stitched_windows, tile_side
-from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.windows import WindowGrid
 
@@ -50,48 +50,64 @@ class Detector:
         return list(self.each(images, **options))
 
     def each(
-        self,
-        images: Any,
-        *,
-        threshold: float | None = None,
-        scale: float | None = None,
-        sizes: Sequence[float] | None = None,
-        skip_corrupt: bool = False,
+        self, images: Any, *, skip_corrupt: bool = False, every_page: bool = True, **options: Any
     ) -> Iterator[Detections]:
-        """Yields the results one photo at a time."""
-        return self._each(images, Search.of(self.info, threshold, scale, sizes), skip_corrupt)
+        """Yields the results one photo or page at a time. The arguments are those of `detect`."""
+        return self._each(images, self.search(**options), skip_corrupt, every_page)
+
+    def search(self, **options: Any) -> Search:
+        """What it looks for with these options. An export remembers those that it was given."""
+        given = {name: value for name, value in options.items() if value is not None}
+        return Search.of(self.info, **(self._network.options | given))
 
     def find(self, image: Any, search: Search) -> Detections:
         return next(self._each(image, search))
 
     def _each(
-        self, images: Any, search: Search, skip_corrupt: bool = False
+        self, images: Any, search: Search, skip_corrupt: bool = False, every_page: bool = True
     ) -> Iterator[Detections]:
-        for file, image in each_photo(images, skip_corrupt):
-            finds = self._find(image, search)
-            size, kept = (image.height, image.width), None if file else image
-            angles = finds.angles if self.info["turns"] else None
-            yield Detections(*finds[:3], self.info["class_names"], size, file, kept, angles)
+        def first_scale(size: tuple[int, int]) -> float:
+            return max(search.needed_scales(size))
 
-    def _find(self, image: Image.Image, search: Search) -> Finds:
-        mode, scale = "L" if self.info["input_shape"][2] == 1 else "RGB", search.scale
-        image = image if image.mode == mode else image.convert(mode)
-        levels = [level for level in search.levels(image.size) if _can_search(image, level.scale)]
-        if not levels or not (search.photo_side or _can_search(image, scale)):
-            raise InputError(
-                f"At a scale of {scale:g}, a photo of {image.width}×{image.height} is past the "
-                f"limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
+        white: Any = self.info.get("white_level")
+        for picture in each_picture(images, white, first_scale, every_page):
+            try:
+                if isinstance(picture, UnreadableImageError):
+                    raise picture
+                found = self._detections(picture, self._find(picture, search))
+            except UnreadableImageError as error:
+                if not skip_corrupt:
+                    error.add_note("To leave such a photo out, pass `skip_corrupt=True`.")
+                    raise
+                report_unreadable([str(error)], skip=True)
+            else:
+                yield found
+
+    def _detections(self, picture: Picture, finds: Finds) -> Detections:
+        names, angles = self.info["class_names"], finds.angles if self.info["turns"] else None
+        size, file = picture.size[::-1], picture.file
+        return Detections(*finds[:3], names, size, file, picture.whole, angles, picture.page)
+
+    def _find(self, picture: Picture, search: Search) -> Finds:
+        size, scale = picture.size, search.scale
+        levels = [level for level in search.levels(size) if _can_search(size, level.scale)]
+        if not levels or not (search.photo_side or _can_search(size, scale)):
+            raise ImageTooLargeError(
+                f"{picture.name}: at a scale of {scale:g}, a photo of {size[0]}×{size[1]} is past "
+                f"the limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
             )
-        at_scale = partial(self._search, image, min(search.threshold, DOUBTFUL_SCORE))
+        at_scale = partial(self._search, picture, min(search.threshold, DOUBTFUL_SCORE))
         finds = search_pyramid(at_scale, levels, scale)
         return finds.rows(finds.scores >= search.threshold)
 
-    def _search(self, image: Image.Image, threshold: float, scale: float) -> Finds:
-        width, height = (max(1, round(side * scale)) for side in image.size)
+    def _search(self, picture: Picture, threshold: float, scale: float) -> Finds:
+        image, mode = picture.at(scale), "L" if self.info["input_shape"][2] == 1 else "RGB"
+        image = image if image.mode == mode else image.convert(mode)
+        width, height = (max(1, round(side * scale)) for side in picture.size)
         run, size, framed = self._network.windows, (width, height), is_framed(self.info)
         windows = stitched_windows(run, image, size, self._grid, self._tile, framed)
         finds = find_peaks(windows, self._grid, threshold, size)
-        factors = np.tile(np.divide(image.size, size), 2)
+        factors = np.tile(np.divide(picture.size, size), 2)
         return one_for_each_object(finds._replace(boxes=(finds.boxes * factors).round(2)))
 
 
@@ -102,8 +118,8 @@ def _open_network(model: "keras.Model | PathLike", live: bool) -> Network:
     return keras_network(load_model(model) if isinstance(model, str | os.PathLike) else model, live)
 
 
-def _can_search(image: Image.Image, scale: float) -> bool:
-    return math.sqrt(image.width * image.height) * scale <= math.sqrt(MAX_SEARCHED_PIXELS)
+def _can_search(size: tuple[int, int], scale: float) -> bool:
+    return math.sqrt(math.prod(size)) * scale <= math.sqrt(MAX_SEARCHED_PIXELS)
 
 
 def detect(
@@ -115,7 +131,7 @@ def detect(
     sizes: Sequence[float] | None = None,
     skip_corrupt: bool = False,
 ) -> list[Detections]:
-    """Names, locates and counts the objects in each photo.
+    """Names, locates and counts the objects in each photo, and in each page of a file.
 
     Args:
         model: A detector, or anything else that `Detector` opens.

@@ -1,71 +1,145 @@
 """The photos in whatever `detect` is given, one at a time."""
 
-import io
+import math
 import os
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data.decode import UnreadableImageError, open_image
-from keras_pscaps.data.readers.image_files import find_files, report_unreadable
+from keras_pscaps.data import decode
+from keras_pscaps.data.depth import white_level
+from keras_pscaps.data.pictures.arrays import array_images
+from keras_pscaps.data.readers.image_files import find_files
 from keras_pscaps.errors import InputError
-from keras_pscaps.pixels import to_array, to_uint8
+from keras_pscaps.pixels import to_array
 
-Source = str | io.BytesIO | Image.Image
+Source: TypeAlias = str | bytes | Image.Image
+Size: TypeAlias = tuple[int, int]
+T = TypeVar("T")
+
+# Shrinking a smaller photo in two steps would gain nothing.
+_LARGE_PHOTO = 1_500_000
+_MOST_REDUCTION = 8
 
 
-def each_photo(images: Any, skip_corrupt: bool) -> Iterator[tuple[str | None, Image.Image]]:
-    """Each upright photo, after its file if it has one."""
+@dataclass
+class Picture:
+    """One upright photo or page. A large one is held no finer than the search has needed.
+
+    Attributes:
+        name: What messages call it.
+        file: Its path, if it has one.
+        page: Its number in a file of several pages.
+        size: Its own (width, height).
+        whole: The picture at that size, or a function that reads it.
+    """
+
+    name: str
+    file: str | None
+    page: int | None
+    size: Size
+    whole: Image.Image | Callable[..., Image.Image]
+    _held: Image.Image | None = None
+    _held_reduction: float = math.inf
+
+    def at(self, scale: float) -> Image.Image:
+        """The picture at no less than this factor on its size, or else whole."""
+        reduction = _reduction(self.size, scale)
+        if self._held is None or reduction < self._held_reduction:
+            self.hold(
+                self.whole(reduction=reduction) if callable(self.whole) else self.whole, scale
+            )
+        assert self._held
+        return self._held
+
+    def hold(self, image: Image.Image, scale: float) -> None:
+        self._held_reduction = reduction = _reduction(self.size, scale)
+        if reduction > 1 and image.size == self.size:
+            width, height = (min(n, max(1, round(n / reduction)) * reduction) for n in self.size)
+            image = image.reduce(reduction, (0, 0, width, height))
+        self._held = image
+
+
+def _reduction(size: Size, scale: float) -> int:
+    if math.prod(size) < _LARGE_PHOTO or scale > 1 / 2:
+        return 1
+    return min(2 ** int(-math.log2(scale)), _MOST_REDUCTION)
+
+
+def each_picture(
+    images: Any, white: float | None, first_scale: Callable[[Size], float], every_page: bool = True
+) -> Iterator[Picture | decode.UnreadableImageError]:
+    """Each picture, decoded for the scale that suits its size, or why it cannot be read."""
+
+    def read() -> Iterator[Picture | decode.UnreadableImageError]:
+        for source in photo_sources(images, white):
+            try:
+                yield from _pictures(source, white, first_scale, every_page)
+            except decode.UnreadableImageError as error:
+                yield error
+
     # An iterator may be a camera's, whose next frame must not be asked for early.
-    for source, opening in _opened_ahead(photo_sources(images), not isinstance(images, Iterator)):
-        try:
-            yield source if isinstance(source, str) else None, opening.result()
-        except UnreadableImageError as error:
-            report_unreadable([str(error)], skip_corrupt)
+    return read() if isinstance(images, Iterator) else _one_ahead(read())
 
 
-def _opened_ahead(
-    sources: Iterator[Source], ahead: int
-) -> Iterator[tuple[Source, Future[Image.Image]]]:
-    waiting: deque[tuple[Source, Future[Image.Image]]] = deque()
+def _pictures(
+    source: Source, white: float | None, first_scale: Callable[[Size], float], every_page: bool
+) -> Iterator[Picture]:
+    if isinstance(source, Image.Image):
+        image = decode.open_image(source, white)
+        yield Picture(decode.name_of(source), None, None, image.size, image)
+        return
+    file = source if isinstance(source, str) else None
+    with decode.opened(source) as pages:
+        numbers = range(len(pages) if every_page else 1)
+        if len(numbers) > 1 and white is None:
+            white = white_level(decode.extents(decode.checked_page(pages, n) for n in numbers))
+        for number in numbers:
+            page = decode.checked_page(pages, number)
+            whole, scale = partial(decode.open_image, source, white, number), first_scale(page.size)
+            picture = Picture(
+                page.name, file, number if len(numbers) > 1 else None, page.size, whole
+            )
+            picture.hold(page.image(white, _reduction(page.size, scale)), scale)
+            yield picture
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
     with ThreadPoolExecutor(1) as pool:
-        for source in sources:
-            waiting.append((source, pool.submit(open_image, source)))
-            if len(waiting) > ahead:
-                yield waiting.popleft()
-        yield from waiting
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
-def photo_sources(images: Any) -> Iterator[Source]:
+def photo_sources(images: Any, white: float | None = None) -> Iterator[Source]:
     if isinstance(images, str | os.PathLike):
         yield from find_files(images)
     elif isinstance(images, Image.Image):
         yield images
     elif isinstance(images, bytes | bytearray | memoryview):
-        yield io.BytesIO(images)
+        yield bytes(images)
+    elif hasattr(images, "read") and isinstance(images.read(0), bytes):
+        if images.seekable():
+            images.seek(0)
+        yield images.read()
     elif hasattr(images, "shape"):
-        yield from _array_images(to_array(images))
-    elif hasattr(images, "__iter__"):
+        array = to_array(images)
+        if array.dtype.kind in "OSU":
+            # Paths or files' contents, as a table's column or a tensor holds them.
+            yield from photo_sources(np.ravel(array).tolist(), white)
+        else:
+            yield from array_images(array, white)
+    elif hasattr(images, "__iter__") and not hasattr(images, "read"):
         for item in images:
-            yield from photo_sources(item)
+            yield from photo_sources(item, white)
     else:
         raise InputError(
             "Expected files, folders, bytes, PIL images or arrays to detect in. "
             f"Received: {type(images).__name__}"
         )
-
-
-def _array_images(array: np.ndarray) -> Iterator[Image.Image]:
-    if array.ndim == 2 or (array.ndim == 3 and array.shape[-1] > 4):
-        array = array[..., None]
-    if array.ndim not in (3, 4) or array.shape[-1] > 4 or 0 in array.shape[-3:]:
-        raise InputError(
-            "Expected an image shaped (height, width, channels), with the channels last, or a "
-            f"batch of them. Received: shape {array.shape}"
-        )
-    for pixels in to_uint8(array.reshape(-1, *array.shape[-3:]), "The array"):
-        yield Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
