@@ -16,6 +16,7 @@ from keras_pscaps.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STAGING_PREFIX = ".partial-"
+_LONGEST_STEM = 200
 
 
 @contextmanager
@@ -48,6 +49,12 @@ def unused_path(wanted: Path) -> Path:
     return path
 
 
+def plain_stem(stem: str) -> str:
+    """A stem that every system and tool takes, with room for an ending."""
+    printable = "".join(c if c.isprintable() and c not in '<>:"/\\|?*#' else "_" for c in stem)
+    return printable.encode()[:_LONGEST_STEM].decode(errors="ignore").strip(". ") or "image"
+
+
 def write_text(path: PathLike, text: str) -> None:
     with atomic_path(path) as draft:
         draft.write_bytes(text.encode("utf-8", "backslashreplace"))
@@ -69,10 +76,10 @@ def read_text(path: PathLike) -> str:
     return text
 
 
-def not_utf8(path: PathLike) -> InputError:
+def not_utf8(path: PathLike, more: str = "") -> InputError:
     return InputError(
         f"{path} is not text in UTF-8. Save it again in that encoding: in a spreadsheet choose "
-        '"CSV UTF-8", and in a text editor choose "UTF-8" under Save As.'
+        f'"CSV UTF-8", and in a text editor choose "UTF-8" under Save As. {more}'.rstrip()
     )
 
 

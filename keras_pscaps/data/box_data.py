@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from keras_pscaps.data.account import Account
 from keras_pscaps.data.image_data import check_split
-from keras_pscaps.data.split import held_out_rows
+from keras_pscaps.data.kin import Kin, split_rows
 from keras_pscaps.errors import InputError
 
 
@@ -36,14 +37,6 @@ class Photo:
         none = np.zeros(len(numbers), bool)
         return cls(file, size, np.asarray(boxes, float).reshape(-1, 4), numbers, none, none)
 
-    def joined(self, other: "Photo") -> "Photo":
-        """With the objects of a second annotation of the same photo, unless it repeats this."""
-        if np.array_equal(self.boxes, other.boxes):
-            return self
-        parts = ("boxes", "labels", "difficult", "crowd")
-        both = (np.concatenate([getattr(self, part), getattr(other, part)]) for part in parts)
-        return Photo(self.file, self.size, *both)
-
     @property
     def counted(self) -> np.ndarray:
         return ~(self.difficult | self.crowd)
@@ -51,12 +44,12 @@ class Photo:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxData:
-    """Class names, and the photos of each split. `skipped` names what could not be right."""
+    """Class names, and the photos of each split. `account` says what became of each file."""
 
     class_names: list[str]
     splits: dict[str, list[Photo]]
-    skipped: list[str] = field(default_factory=list)
-    held_out: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = field(default=(), kw_only=True)
+    account: Account | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         sizes = ", ".join(
@@ -68,6 +61,11 @@ class BoxData:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def skipped(self) -> list[str]:
+        """A message for each file or row that could not be right."""
+        return self.account.skipped if self.account else []
 
     @property
     def scored_split(self) -> str:
@@ -96,18 +94,17 @@ class BoxData:
 
     def with_splits(self, validation_split: float, test_split: float, seed: int) -> "BoxData":
         """Holds out the splits that the source lacks, and keeps each photo out of all but one."""
-        trained = {photo.file for photo in self.splits.get("train", ())}
-        splits = {
-            name: [photo for photo in photos if name == "train" or photo.file not in trained]
-            for name, photos in self.splits.items()
-        }
-        if repeated := sum(len(self.splits[name]) - len(splits[name]) for name in splits):
+        splits, seen = {}, set[str]()
+        for name in ("train", "test", "validation"):
+            splits[name] = [photo for photo in self.splits.get(name, ()) if photo.file not in seen]
+            seen |= {photo.file for photo in splits[name]}
+        if repeated := sum(len(own) - len(splits[name]) for name, own in self.splits.items()):
             warnings.warn(
-                f"{repeated} photo(s) are listed for scoring and for training too. They are used "
-                "for training alone.",
+                f"{repeated} photo(s) are listed in two splits. Each is used for training alone if "
+                "it is listed for that, and otherwise for testing.",
                 stacklevel=2,
             )
-        data = replace(self, splits={name: photos for name, photos in splits.items() if photos})
+        data = replace(self, splits={name: splits[name] for name in self.splits if splits[name]})
         if list(data.splits) == ["train"] and test_split == 1:
             return replace(data, splits={"test": data.splits["train"]})
         if list(data.splits) == ["train"] and test_split:
@@ -121,10 +118,11 @@ class BoxData:
         photos = self.splits["train"]
         counts = np.bincount(np.concatenate([p.labels for p in photos]), minlength=1)
         rarest = [p.labels[counts[p.labels].argmin()] if len(p.labels) else -1 for p in photos]
-        held = held_out_rows(np.array(rarest), share, seed)
+        kin = Kin.of_files([photo.file for photo in photos])
+        marks = split_rows(np.array(rarest), share, seed, kin)
         parts = {
-            part: [photo for photo, is_held in zip(photos, held, strict=True) if is_held == wanted]
-            for part, wanted in (("train", False), (name, True))
+            part: [photos[row] for row in np.flatnonzero(marked)]
+            for part, marked in zip(("train", name), marks, strict=True)
         }
         splits = {**self.splits, **{part: photos for part, photos in parts.items() if photos}}
         return replace(self, splits=splits, held_out=(*self.held_out, name))

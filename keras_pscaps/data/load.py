@@ -47,7 +47,7 @@ def load_dataset(
     Args:
         source: A named data set, any TFDS image classification set, or a path: image folders, a
             CSV of file and label, an `.npz`, a publisher's own files, or photos with COCO, Pascal
-            VOC or YOLO annotations.
+            VOC, YOLO or CVAT annotations.
         data_dir: For a name, where its publisher's files are, or where TFDS keeps its data.
         validation_split: The share of the training images to hold out, where the source has no
             validation split.
@@ -88,7 +88,8 @@ def load_dataset(
     _check_classes(replace(data, splits=splits), source, fewest=1 if task == "detect" else 2)
     for name, share in (("test", test_split), ("validation", validation_split)):
         if share and name not in splits and "train" in splits:
-            splits["train"], splits[name] = splits["train"].hold_out(share, seed)
+            # A named set is split as it was for its published figures.
+            splits["train"], splits[name] = splits["train"].hold_out(share, seed, not data.name)
             data = replace(data, held_out=(*data.held_out, name))
     splits = {name: splits[name] for name in SPLITS if splits.get(name)}
     return replace(data, splits=splits, angles={})

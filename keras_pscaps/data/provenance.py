@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -12,10 +12,13 @@ import numpy as np
 
 from keras_pscaps.data.box_data import BoxData
 from keras_pscaps.data.image_data import SPLITS, ImageData
+from keras_pscaps.data.kin import Kin
 from keras_pscaps.data.split import Split
 from keras_pscaps.errors import InputError, listing
 
 Data: TypeAlias = ImageData | BoxData
+
+_REDRAWN_SHARES = {"test": 0.2, "validation": 0.1}
 
 
 class Item(NamedTuple):
@@ -48,6 +51,13 @@ class Manifest:
     @property
     def trained_on(self) -> tuple[Item, ...]:
         return *self.splits["train"], *self.inherited
+
+    @property
+    def scores_a_copy(self) -> bool:
+        """Earlier releases could hold out a copy of a training image."""
+        trained = {item.digest for item in self.trained_on}
+        scored = (items for name, items in self.splits.items() if name != "train")
+        return any(item.digest in trained for items in scored for item in items)
 
     def has_same_images(self, other: "Manifest") -> bool:
         """In the same order and with the same labels, wherever their files now lie."""
@@ -111,22 +121,109 @@ class _Among:
 
 def _regrouped(data: Any, homes: dict[str, list[str | None]]) -> Any:
     """`homes` gives each image of each split its new split, or None to leave it out."""
-    splits: dict[str, Any] = {}
-    for home in SPLITS:
-        rows = {name: np.flatnonzero([h == home for h in homes[name]]) for name in homes}
-        if isinstance(data, BoxData):
-            splits[home] = [data.splits[name][row] for name in rows for row in rows[name]]
-        else:
-            splits[home] = Split.joined([data.splits[name].select(rows[name]) for name in rows])
-    return replace(data, splits={name: split for name, split in splits.items() if len(split)})
+    every = [home for name in data.splits for home in homes[name]]
+    return _with_rows(data, {s: [r for r, h in enumerate(every) if h == s] for s in SPLITS})
+
+
+def _with_rows(data: Any, rows: dict[str, list[int]]) -> Any:
+    """The rows are numbered through all the splits."""
+    rows, parts = {name: own for name, own in rows.items() if own}, list(data.splits.values())
+    if isinstance(data, BoxData):
+        photos = [photo for part in parts for photo in part]
+        return replace(data, splits={name: [photos[r] for r in own] for name, own in rows.items()})
+    every = Split.joined(parts)
+    return replace(data, splits={name: every.select(np.array(own)) for name, own in rows.items()})
+
+
+def without_leaks(data: Any) -> Any:
+    """Leaves copies of training images, and their neighbours in a clip, out of the scored splits.
+
+    Splits that were drawn here have none, so this is about those that the source states. One that
+    is mostly such images is drawn again.
+    """
+    stated = [name for name in data.splits if name not in ("train", *data.held_out)]
+    if not stated or "train" not in data.splits or getattr(data, "name", None):
+        return data
+    names = np.array([name for name, own in data.splits.items() for _ in range(len(own))])
+    if isinstance(data, BoxData):
+        files: Any = [photo.file for own in data.splits.values() for photo in own]
+        kin = Kin.of_files(files)
+    else:
+        every = Split.joined(list(data.splits.values()))
+        files, kin = every.files, every.kin()
+    is_scored = np.isin(names, stated)
+    is_copy = is_scored & kin.copies_of(~is_scored)
+    is_neighbour = is_scored & ~is_copy & kin.neighbours_of(~is_scored)
+    leaks = is_copy | is_neighbour
+    if not leaks.any():
+        return data
+    shares = {
+        name: (leaks[names == name].mean(), is_neighbour[names == name].mean()) for name in stated
+    }
+    redrawn = [name for name, (leaked, frames) in shares.items() if leaked == 1 or frames > 0.5]
+    homes = np.where(np.isin(names, redrawn) & ~is_copy, "train", np.where(leaks, "", names))
+    warnings.warn(
+        f"{is_copy.sum()} image(s) for scoring are copies of training images, and "
+        f"{is_neighbour.sum()} lie beside training frames of their clip, so they are not scored."
+        + "".join(f" The {name} split is drawn again from the training images." for name in redrawn)
+        + listing([] if files is None else [str(files[row]) for row in np.flatnonzero(leaks)]),
+        stacklevel=2,
+    )
+    data = _with_rows(data, {name: np.flatnonzero(homes == name).tolist() for name in SPLITS})
+    for name in redrawn:
+        data = _holding_out(data, name)
+    # The frames that went to training may have neighbours in the other split.
+    return without_leaks(data) if redrawn else data
+
+
+def _holding_out(data: Any, name: str) -> Any:
+    if isinstance(data, BoxData):
+        return data.holding_out(name, _REDRAWN_SHARES[name], seed=0)
+    kept, held = data.splits["train"].hold_out(_REDRAWN_SHARES[name], seed=0)
+    if name == "test" and not len(held):
+        raise InputError("Every test image is a copy of a training image. Add some that differ.")
+    splits = data.splits | {"train": kept} | ({name: held} if len(held) else {})
+    return replace(data, splits=splits, held_out=(*data.held_out, name))
+
+
+def for_run(data: Any, recorded: Manifest | None) -> Any:
+    """The data as a run takes it. A run with a record of just these images keeps its own splits."""
+    if recorded is None:
+        return without_leaks(data)
+    now = Manifest.of(data)
+    if recorded.has_same_images(now):
+        return data
+    rows = defaultdict(list)
+    for row, item in enumerate(item for items in now.splits.values() for item in items):
+        rows[item].append(row)
+    then = Counter(item for items in recorded.splits.values() for item in items)
+    if then != {item: len(own) for item, own in rows.items()}:
+        return without_leaks(data)
+    return _with_rows(data, {n: [rows[i].pop() for i in own] for n, own in recorded.splits.items()})
+
+
+def _like_trained(items: list[Item], trained_on: tuple[Item, ...]) -> set[str | None]:
+    """The files that are resized or saved again from a training file, or beside it in a clip."""
+    trained = {item.file for item in trained_on if item.file}
+    others = {item.file for item in items if item.file} - trained
+    if not trained or not others:
+        return set()
+    files = sorted(trained | others)
+    kin, was_trained = Kin.of_files(files), np.array([file in trained for file in files])
+    is_like = kin.copies_of(was_trained) | kin.neighbours_of(was_trained)
+    return {files[row] for row in np.flatnonzero(is_like)}
 
 
 def without_trained(data: Any, trained_on: tuple[Item, ...], home: str | None = None) -> Any:
     """Moves the images that a model was trained on out of the scored splits, to `home`."""
     was_trained, now = _Among(trained_on), Manifest.of(data)
+    scored = [item for name, items in now.splits.items() if name != "train" for item in items]
+    alike = _like_trained(scored, trained_on)
     homes = {
-        name: [home if name != "train" and was_trained(item) else name for item in items]
-        for name, items in now.splits.items()
+        name: [
+            home if name != "train" and (was_trained(i) or i.file in alike) else name for i in own
+        ]
+        for name, own in now.splits.items()
     }
     moved = sum(new != name for name in homes for new in homes[name])
     if not moved:

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from keras_pscaps.data.kin import Kin, split_rows
 from keras_pscaps.data.store import collect_images
 from keras_pscaps.errors import InputError
 from keras_pscaps.pixels import as_image_batch, to_array
@@ -108,20 +109,15 @@ class Split:
         for rows in chunk_rows(self.images.shape):
             yield self.images[rows], self.labels[rows]
 
-    def hold_out(self, share: float, seed: int) -> tuple["Split", "Split"]:
-        """A stratified split into (kept, held out). Both get every class that has two images."""
-        held = held_out_rows(self.labels, share, seed)
-        return self.select(np.flatnonzero(~held)), self.select(np.flatnonzero(held))
+    def hold_out(self, share: float, seed: int, by_kin: bool = True) -> tuple["Split", "Split"]:
+        """A stratified split into (kept, held out). See `split_rows`."""
+        kept, held = split_rows(self.labels, share, seed, self.kin() if by_kin else None)
+        return self.select(np.flatnonzero(kept)), self.select(np.flatnonzero(held))
 
-
-def held_out_rows(labels: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """Marks that share of each label's rows: at least one, but never all of them."""
-    rng = np.random.default_rng(seed)
-    held = np.zeros(len(labels), bool)
-    for label in np.unique(labels):
-        rows = rng.permutation(np.flatnonzero(labels == label))
-        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
-    return held
+    def kin(self) -> Kin:
+        if self.files is not None:
+            return Kin.of_files(self.files.tolist())
+        return Kin.of_pixels(image for images, _ in self.chunks() for image in images)
 
 
 def evenly_spread(items: list[Item], most: int) -> list[Item]:

@@ -1,12 +1,17 @@
-"""The sheet of the boxes that were found in photos that came without any."""
+"""The boxes that were found in photos that came without any: a sheet, and a file to correct."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from keras_pscaps.data.store import cache_folder
 from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.writers import coco_content
+from keras_pscaps.files import PathLike
 from keras_pscaps.reporting.boxes import show_photo
 from keras_pscaps.reporting.drawing import mark_boxes, saved_figure, wrapped
 
@@ -14,6 +19,28 @@ _COLUMNS = 6
 _MOST_DOUBTFUL, _MOST_SHOWN = 36, 60
 _INCHES = 2.6
 _KEPT, _DOUBTFUL = "#2f9e44", "#e03131"
+
+
+def found_boxes_content(
+    found: Sequence[Detections], splits: Sequence[str], folders: Sequence[PathLike]
+) -> dict[str, Any]:
+    """COCO JSON that names each photo from the first of `folders` that holds it, as CVAT would.
+
+    In a run's folder, the reader finds the photos through `config.json`.
+    """
+    homes = [Path(os.path.abspath(folder)) for folder in (*folders, cache_folder())]
+    homes = [home.parent if home.is_file() else home for home in homes]
+
+    def name(file: Path) -> str:
+        home = next((home for home in homes if file.is_relative_to(home)), None)
+        return (file.relative_to(home) if home else file).as_posix()
+
+    names = [name(Path(os.path.abspath(finds.file or ""))) for finds in found]
+    content = coco_content(dict(zip(names, found, strict=True)))
+    split_of = dict(zip(names, splits, strict=True))
+    for image in content["images"]:
+        image["split"] = split_of[image["file_name"]]
+    return content
 
 
 def save_found_boxes(found: Sequence[Detections], doubts: np.ndarray, path: Path) -> None:

@@ -5,22 +5,18 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_pscaps.data.box_data import BoxData
 from keras_pscaps.data.load import load_dataset
-from keras_pscaps.data.provenance import as_recorded, without_trained
+from keras_pscaps.data.provenance import as_recorded, for_run, without_trained
 from keras_pscaps.data.readers import boxed
 from keras_pscaps.data.readers.image_files import IMAGE_SUFFIXES, find_files
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
-from keras_pscaps.models.info import model_info
-from keras_pscaps.training import setup
 from keras_pscaps.training.run_folder import RunFolder
 
 
 def data_for(
-    model: keras.Model,
+    model: Any,
     model_source: PathLike,
     source: PathLike | None,
     data_dir: PathLike | None = None,
@@ -29,9 +25,10 @@ def data_for(
 ) -> Any:
     """Loads `source`, which defaults to the data of the model's run or preset.
 
-    If the model belongs to a run, no image that it was trained on is left in another split.
+    `model` is a Keras model or its `model_info`, which needs no framework. If it belongs to a run,
+    no image that it was trained on is left in another split.
     """
-    info, folder = model_info(model), RunFolder.of_model(model_source)
+    info, folder = _info_of(model), RunFolder.of_model(model_source)
     config = folder.read_config() if folder else None
     is_own = config is not None and (source is None or _same_place(source, config.data))
     if config and is_own:
@@ -58,7 +55,7 @@ def data_for(
     if "plan" in info and not isinstance(data, BoxData):
         raise InputError(
             f"{source} has no boxes to score a detector on. Give --data a folder of photos with "
-            "COCO, Pascal VOC or YOLO annotations."
+            "COCO, Pascal VOC, YOLO or CVAT annotations."
         )
     if folder is None:
         return data
@@ -68,13 +65,13 @@ def data_for(
             _check_unrecorded(data, folder)
         return data
     if is_own and splits.get("test_split") != 1:
-        return as_recorded(data, recorded)
+        data = as_recorded(for_run(data, recorded), recorded)
+        if getattr(data, "name", None) or not recorded.scores_a_copy:
+            return data
     return without_trained(data, recorded.trained_on)
 
 
-def photos_for(
-    model: keras.Model, model_source: PathLike, source: PathLike | None, *options: Any
-) -> Any:
+def photos_for(model: Any, model_source: PathLike, source: PathLike | None, *options: Any) -> Any:
     """As `data_for` for a detector, but photos without boxes give a list of their files."""
     folder = RunFolder.of_model(model_source)
     place = Path(source or (folder.read_config().data if folder else "")).expanduser()
@@ -82,6 +79,14 @@ def photos_for(
     if is_photo or (place.is_dir() and not boxed.has_annotations(place)):
         return find_files(place)
     return data_for(model, model_source, source, *options)
+
+
+def _info_of(model: Any) -> dict[str, Any]:
+    if isinstance(model, dict):
+        return model
+    from keras_pscaps.models.info import model_info
+
+    return model_info(model)
 
 
 def _same_place(given: PathLike, stored: PathLike) -> bool:
@@ -92,6 +97,8 @@ def _same_place(given: PathLike, stored: PathLike) -> bool:
 
 def _check_unrecorded(data: Any, folder: RunFolder) -> None:
     """A run of format 1 recorded only its labels, so a change can be told but not undone."""
+    from keras_pscaps.training import setup
+
     if setup.fingerprint(data) == folder.read_header()["data_fingerprint"]:
         return
     problem = (

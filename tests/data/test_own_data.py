@@ -132,6 +132,20 @@ def test_bad_tables(folders, rows, message):
         kp.load_dataset(folders / "labels.csv")
 
 
+@pytest.mark.parametrize(
+    "text", [",file,label\n0,1.png,a\n1,0.png,b", "id,label\n1,0\n0,1", "1.png,0\n0.png,1"]
+)
+def test_numbers_that_name_images_too_are_not_taken_for_the_files(text):
+    for number in range(2):
+        save_image(Path(f"{number}.png"), noise(4, 4, 1, seed=number))
+    Path("labels.csv").write_text(text)
+    split = kp.load_dataset("labels.csv", test_split=0).split("train")
+    assert (split.files.tolist(), split.labels.tolist()) == (["1.png", "0.png"], [0, 1])
+    Path("labels.csv").write_text("1,0\n0,1")
+    with pytest.raises(kp.InputError, match="either column 1 or column 2"):
+        kp.load_dataset("labels.csv")
+
+
 def test_table_with_a_split_column(folders):
     rows = ["file,label,split", "cat/0.png,10,train", "dog/1.png,9.0,Train", "cat/3.png,10,test"]
     (folders / "labels.csv").write_text("\n".join(rows))

@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
+from keras_pscaps.data.account import Account
 from keras_pscaps.data.decode import UnreadableImageError, cover, open_image, peek_shape
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import ReadOptions, sorted_names
@@ -18,13 +20,14 @@ from keras_pscaps.data.split import Split
 from keras_pscaps.data.store import collect_images
 from keras_pscaps.errors import InputError, listing
 from keras_pscaps.files import PathLike
-from keras_pscaps.owned import is_run_output
+from keras_pscaps.owned import PICTURE_MARK, is_run_output
 
 # The last three cannot be decoded. They are listed so that they are reported, not passed over.
 IMAGE_SUFFIXES = (
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm",
     ".pgm", ".heic", ".heif", ".avif",
 )  # fmt: skip
+SAVED_MARK = "Model-labelled by keras_pscaps"
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "$recycle.bin"}
 # Below this file size, handing a file to a thread costs more than decoding it.
 _THREADED_BYTES = 32_000
@@ -39,24 +42,56 @@ def visible_entries(folder: PathLike) -> list[os.DirEntry[str]]:
     return sorted(kept, key=lambda entry: entry.name)
 
 
-def list_files(folder: PathLike, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
+def list_files(
+    folder: PathLike,
+    leave_out: Callable[[Path], bool] = lambda _: False,
+    ancestors: frozenset[str] = frozenset(),
+) -> Iterator[str]:
     """Every file under a folder, in a fixed order, but for hidden ones and the system's own."""
     real = os.path.realpath(folder)
     if real in ancestors:  # a link that loops
         return
     for entry in visible_entries(folder):
-        yield from list_files(entry.path, ancestors | {real}) if entry.is_dir() else [entry.path]
+        if not entry.is_dir():
+            yield entry.path
+        elif not leave_out(Path(entry.path)):
+            yield from list_files(entry.path, leave_out, ancestors | {real})
 
 
-def list_images(folder: PathLike, ancestors: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Every image under a folder. An unknown extension is judged by content."""
-    for file in list_files(folder, ancestors):
-        if file.lower().endswith(IMAGE_SUFFIXES):
-            yield file
-        elif os.path.isfile(file):
-            with suppress(UnreadableImageError):
-                peek_shape(file)
-                yield file
+def list_images(folder: PathLike) -> Iterator[str]:
+    """Every image under a folder, but for the pictures and copies that this package saved."""
+    files = list_files(folder, leave_out=is_saved_annotations)
+    return (file for file in files if is_image(file) and not is_own_picture(file))
+
+
+def is_image(file: PathLike) -> bool:
+    """An extension that is no image's and no text's is judged by the content."""
+    name = os.fspath(file).lower()
+    if name.endswith(IMAGE_SUFFIXES):
+        return True
+    if not name.endswith((".txt", ".xml", ".json")) and os.path.isfile(file):
+        with suppress(UnreadableImageError):
+            return bool(peek_shape(file))
+    return False
+
+
+def is_own_picture(file: PathLike) -> bool:
+    return os.fspath(file).lower().endswith(".png") and _starts_with_mark(file, PICTURE_MARK)
+
+
+def is_saved_annotations(folder: Path) -> bool:
+    """Whether `save_annotations` wrote this folder."""
+    if not (folder / "images").is_dir():
+        return False
+    files = [folder / "annotations.json", folder / "data.yaml"]
+    files += islice(folder.glob("Annotations/*.xml"), 1)
+    return any(_starts_with_mark(file, SAVED_MARK) for file in files)
+
+
+def _starts_with_mark(file: PathLike, mark: str) -> bool:
+    with suppress(OSError), open(file, "rb") as opened:
+        return mark.encode() in opened.read(1024)
+    return False
 
 
 def find_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
@@ -72,7 +107,9 @@ def find_files(paths: PathLike | Iterable[PathLike]) -> list[str]:
     return files
 
 
-def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions) -> ImageData:
+def read_labelled(
+    files: dict[str, list[tuple[str, str]]], options: ReadOptions, account: Account
+) -> ImageData:
     """Decodes each split's (path, class name) list once, so a bad file is found before training."""
     class_names = sorted_names(name for rows in files.values() for _, name in rows)
     numbers = {name: number for number, name in enumerate(class_names)}
@@ -80,7 +117,6 @@ def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions)
     shape = options.common_shape(
         found for found in attempt_each(peek_shape, paths, "Measuring") if isinstance(found, tuple)
     )
-    problems: list[str] = []
 
     def decode(rows: list[tuple[str, str]], kept: list[tuple[str, str]]) -> Iterator[np.ndarray]:
         results = attempt_each(
@@ -88,8 +124,9 @@ def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions)
         )
         for result, row in zip(results, rows, strict=True):
             if isinstance(result, UnreadableImageError):
-                problems.append(str(result))
+                account.skip(str(result), Path(row[0]))
             else:
+                account.photos.add(Path(row[0]))
                 kept.append(row)
                 yield result
 
@@ -100,11 +137,11 @@ def read_labelled(files: dict[str, list[tuple[str, str]]], options: ReadOptions)
         if kept:
             labels = np.array([numbers[name] for _, name in kept], np.int64)
             splits[split] = Split(images, labels, files=np.array([p for p, _ in kept], object))
-    report_unreadable(problems, options.skip_corrupt)
+    report_unreadable(account.skipped, options.skip_corrupt)
     readable = {label for split in splits.values() for label in np.unique(split.labels)}
     if empty := [name for name in class_names if numbers[name] not in readable]:
         raise InputError(f"No image of the classes {empty} can be read. Replace or remove them.")
-    return ImageData(class_names, splits)
+    return ImageData(class_names, splits, account=account)
 
 
 def report_unreadable(problems: list[str], skip: bool) -> None:

@@ -1,5 +1,6 @@
 """NumPy archives: `x_train`, `y_train`, `x_test`, `y_test`, or just `images` and `labels`."""
 
+import warnings
 import zipfile
 import zlib
 from dataclasses import replace
@@ -19,22 +20,32 @@ _LABEL_WORDS = {"y", "labels", "label", "targets", "target"}
 
 def read(path: Path) -> ImageData:
     arrays = _load(path)
-    images, labels, angles = {}, {}, {}
+    images, labels, angles, unused = {}, {}, {}, []
     for key, array in arrays.items():
         words = key.lower().split("_")
         split = next((SPLIT_ALIASES[word] for word in words if word in SPLIT_ALIASES), "train")
         role = "_".join(word for word in words if word not in SPLIT_ALIASES)
-        if role in _IMAGE_WORDS:
+        if role in _IMAGE_WORDS and split not in images:
             images[split] = _checked_images(array, f"{key} in {path}")
-        elif role in _LABEL_WORDS:
+        elif role in _LABEL_WORDS and split not in labels:
             labels[split] = array
         elif role == "angles":
             angles[split] = array
+        elif role in _IMAGE_WORDS | _LABEL_WORDS:
+            kind = "images" if role in _IMAGE_WORDS else "labels"
+            raise InputError(
+                f"{path} has two arrays that could be the {split} {kind}, among "
+                f"{', '.join(arrays)}. Rename or delete the one that is not meant."
+            )
+        elif key != "class_names":
+            unused.append(key)
     if not images or images.keys() != labels.keys():
         raise InputError(
             f"{path} must hold x_train and y_train (and, if you like, x_test, y_test, x_val, "
             f"y_val and class_names), or images and labels. Received: {', '.join(arrays)}"
         )
+    if unused:
+        warnings.warn(f"Ignored the arrays {unused} of {path}.", stacklevel=2)
     names, numbers = _number_labels(labels, arrays.get("class_names"))
     data = numbered_data({split: (images[split], numbers[split]) for split in images}, path)
     return replace(data, class_names=names, angles=angles)

@@ -1,25 +1,28 @@
-"""A CSV of file and label, as spreadsheets save it: any separator, encoding and column order."""
+"""A CSV of file and label, as spreadsheets save it: any separator and column order."""
 
 import csv
 import io
-import itertools
 import os
 import re
 import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from keras_pscaps.data.account import Account
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import SPLIT_ALIASES, ReadOptions, class_name
-from keras_pscaps.data.readers.image_files import IMAGE_SUFFIXES, read_labelled
+from keras_pscaps.data.readers.image_files import IMAGE_SUFFIXES, read_labelled, visible_entries
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import read_text
 
+_FILE_HEADING = re.compile(r"(file|image|img|photo|picture)?(file)?(name|path)?|fname")
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "target", "species")
 _SPLIT_HEADINGS = ("split", "set", "subset")
+_INDEX_HEADINGS = ("", "unnamed0", "index")
+_BOX_HEADINGS = {"xmin", "ymin", "x1", "y1", "bbox"}
 _MISSING_LABELS = ("", "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!")
 _USUAL_SUFFIXES = (*IMAGE_SUFFIXES, ".JPG", ".JPEG", ".PNG", ".TIF", ".BMP")
-_ROWS_TO_SNIFF = 200
+_ROWS_TO_SNIFF = 50
 
 
 class _Row(NamedTuple):
@@ -29,19 +32,28 @@ class _Row(NamedTuple):
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def headings(self) -> list[str]:
+        return [re.sub(r"[\W_]", "", cell.lower()) for cell in self.cells]
+
 
 def read(path: Path, options: ReadOptions) -> ImageData:
-    rows, file_column = _parse(path)
-    first = next(i for i, row in enumerate(rows) if _names_image(row.cell(file_column), path))
-    header = next((row for row in reversed(rows[:first]) if _filled(row) > 1), _Row(0, []))
-    rows = [row for row in rows[first:] if _is_data(row, header, file_column, path)]
+    account = Account()
+    header, rows = _header_and_rows(_parse(path), path, account)
+    file_column = _file_column(header, rows, path)
     label_column, split_column = _other_columns(header, rows, file_column, path)
+    if _BOX_HEADINGS & set(header.headings):
+        account.ignore(f"{path}, line {header.line}", "header(s) of boxes, which no CSV can give")
 
     files: dict[str, list[tuple[str, str]]] = {}
     seen: dict[str, tuple[int, str, str]] = {}
     for row in rows:
         where = f"{path}, line {row.line}"
-        file, label = _resolve(row.cell(file_column), path), _label(row.cell(label_column))
+        file, label = _file(row.cell(file_column), path, where), _label(row.cell(label_column))
         if not row.cell(file_column) or label in _MISSING_LABELS:
             raise InputError(f"{where} lacks a file or a label. Fill it in, or delete the row.")
         if header.cells and any(row.cells[len(header.cells) :]):
@@ -60,79 +72,149 @@ def read(path: Path, options: ReadOptions) -> ImageData:
             )
         if earlier[0] == row.line:
             files.setdefault(split, []).append((file, label))
+        else:
+            account.ignore(where, "row(s) that repeat an earlier row")
     _check_spelling({label for _, label, _ in seen.values()}, path)
-    return read_labelled(files, options)
+    data = read_labelled(files, options, account)
+    account.annotations.add(path)
+    account.rows = len(account.photos)
+    _account_for_unlisted(account)
+    account.warn()
+    return data
 
 
-def _parse(path: Path) -> tuple[list[_Row], int]:
-    """Returns the rows and the file column, under the separator that names the most images."""
+def _parse(path: Path) -> list[_Row]:
+    """The rows, under the separator with which the most of them name an image."""
     text = read_text(path)
-    best: tuple[int, list[_Row], int] = (0, [], 0)
+    best: tuple[int, list[_Row]] = (0, [])
     for separator in ",;\t| ":
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
             rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         except csv.Error:
             continue
-        rows = [row for row in rows if _filled(row)]
-        sample = [row for row in rows[:_ROWS_TO_SNIFF] if _filled(row) > 1]
-        for column in range(max((len(row.cells) for row in sample), default=0)):
-            cells = [row.cell(column) for row in sample]
-            hits = sum(_names_image(c, path) + os.path.isfile(_resolve(c, path)) for c in cells)
-            if hits > best[0]:
-                best = hits, rows, column
+        rows = [row for row in rows if row.filled]
+        sample = [row for row in rows[:_ROWS_TO_SNIFF] if row.filled > 1]
+        hits = sum(max(_likelihood(cell, path) for cell in row.cells) for row in sample)
+        best = (hits, rows) if hits > best[0] else best
     if not best[0]:
         raise InputError(
             f"{path} has no rows of an image file and a label. It should read like "
             "'file,label' and then 'photos/1.jpg,cat'. Paths start from the CSV's folder, and may "
             "leave out the extension."
         )
-    return best[1:]
+    return best[1]
 
 
-def _filled(row: _Row) -> int:
-    return sum(map(bool, row.cells))
+def _header_and_rows(rows: list[_Row], path: Path, account: Account) -> tuple[_Row, list[_Row]]:
+    """The header is the last row with a known heading before the first that names an image."""
+
+    def names_an_image(row: _Row) -> bool:
+        return any(_likelihood(cell, path) for cell in row.cells)
+
+    def has_headings(row: _Row) -> bool:
+        return any(h in _LABEL_HEADINGS or (h and _FILE_HEADING.fullmatch(h)) for h in row.headings)
+
+    first = next(i for i, row in enumerate(rows) if row.filled > 1 and names_an_image(row))
+    above = [row for row in rows[:first] if row.filled > 1 and not row.cells[0].startswith("# ")]
+    above = above or [row for row in rows[:first] if row.filled > 1 and has_headings(row)]
+    # pandas heads columns that have no names with their numbers.
+    if not above and rows[first].cells[0] == "" and rows[first].cells[1:3] == ["0", "1"]:
+        above = [rows[first]]
+    header = (list(filter(has_headings, above)) or above or [_Row(0, [])])[-1]
+    data = []
+    for row in rows:
+        where = f"{path}, line {row.line}"
+        is_comment = row.cells[0].startswith("#") and not _candidates(row.cells[0], path)
+        is_note = is_comment or (row.line < rows[first].line and row.filled == 1)
+        if row is header and not has_headings(row):
+            is_doubtful = bool(re.search(r"[\d/\\]", "".join(row.cells)))
+            account.ignore(where, "row(s) taken for the header, as they name no image", is_doubtful)
+        elif is_note or row.line < header.line:
+            is_doubtful = not is_comment and names_an_image(row)
+            account.ignore(where, "title(s) or comment(s)", surprising=is_doubtful)
+        elif row.cells != header.cells:
+            data.append(row)
+    return header, data
 
 
-def _resolve(cell: str, table: Path) -> str:
-    """The cell's path, allowing for Windows's slashes, macOS's accents and no extension."""
+def _file_column(header: _Row, rows: list[_Row], path: Path) -> int:
+    """A heading that says "file" comes first. Then names with their extensions beat bare ones."""
+    sample, headings = rows[:_ROWS_TO_SNIFF], dict(enumerate(header.headings))
+    ranks = {}
+    for column in range(max((len(row.cells) for row in sample), default=0)):
+        heading = headings.get(column)
+        if hits := sum(_likelihood(row.cell(column), path) for row in sample):
+            is_other = heading in (*_LABEL_HEADINGS, *_SPLIT_HEADINGS, *_INDEX_HEADINGS)
+            is_headed = heading not in (None, "", "name") and _FILE_HEADING.fullmatch(str(heading))
+            ranks[column] = bool(is_headed), not is_other, hits
+    if not ranks:
+        raise InputError(f"{path} has only comments. Add rows such as 'photos/1.jpg,cat'.")
+    first, *others = (column for column, rank in ranks.items() if rank == max(ranks.values()))
+    for other in others:
+        if any(
+            _candidates(r.cell(first), path) != _candidates(r.cell(other), path) for r in sample
+        ):
+            raise InputError(
+                f"In {path}, either column {first + 1} or column {other + 1} could hold the image "
+                "files. Give it a header row in which only the right one is called 'file'."
+            )
+    return first
+
+
+def _candidates(cell: str, table: Path) -> list[str]:
+    """The files that a cell may mean, allowing for Windows's slashes, accents and no extension."""
     slashed = cell.replace("\\", "/")
     spellings = (cell, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
-    paths = [os.path.normpath(os.path.join(table.parent, spelling)) for spelling in spellings]
-    extended = (path + suffix for path in paths for suffix in _USUAL_SUFFIXES)
-    return next(filter(os.path.isfile, itertools.chain(paths, extended)), paths[0])
+    for spelling in dict.fromkeys(spellings):
+        path = os.path.normpath(os.path.join(table.parent, spelling))
+        if os.path.isfile(path):
+            return [path]
+        # A file system that ignores case finds one file under two spellings.
+        found = {s.lower(): path + s for s in _USUAL_SUFFIXES[::-1] if os.path.isfile(path + s)}
+        if found:
+            return sorted(found.values())
+    return []
 
 
-def _names_image(cell: str, table: Path) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES) or os.path.isfile(_resolve(cell, table))
+def _likelihood(cell: str, table: Path) -> int:
+    return cell.lower().endswith(IMAGE_SUFFIXES) + 2 * bool(_candidates(cell, table))
 
 
-def _is_data(row: _Row, header: _Row, file_column: int, table: Path) -> bool:
-    """False for a comment, and for the header repeated where two tables were joined."""
-    comment = row.cells[0].startswith("#") and not os.path.isfile(
-        _resolve(row.cell(file_column), table)
-    )
-    return not comment and row.cells != header.cells
+def _file(cell: str, table: Path, where: str) -> str:
+    first, *others = _candidates(cell, table) or [os.path.normpath(table.parent / cell)]
+    if others:
+        raise InputError(f"{where}: {cell!r} could be {first} or {others[0]}. Add its extension.")
+    return first
 
 
 def _other_columns(
     header: _Row, rows: list[_Row], file_column: int, path: Path
 ) -> tuple[int, int | None]:
-    headings = [re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells]
+    headings = header.headings
     split_column = next((headings.index(h) for h in _SPLIT_HEADINGS if h in headings), None)
-    for heading in _LABEL_HEADINGS:
-        if headings.count(heading) == 1:
-            return headings.index(heading), split_column
     used = {column for row in rows for column, cell in enumerate(row.cells) if cell}
     candidates = used - {file_column, split_column}
+    indices = {column for column, heading in enumerate(headings) if heading in _INDEX_HEADINGS}
+    headed = (
+        {column for column, heading in enumerate(headings) if heading in known} - {file_column}
+        for known in (("label",), ("labels", "class"), _LABEL_HEADINGS)
+    )
+    candidates = next(filter(None, headed), None) or candidates - indices or candidates
     if len(candidates) != 1:
         raise InputError(
             f"{path} does not show which column holds the labels. Give it a header row in which "
-            f"that column is called 'label'. Received: {header.cells or rows[0].cells}"
+            f"only that column is called 'label'. Received: {header.cells or rows[0].cells}"
         )
     return candidates.pop(), split_column
+
+
+def _account_for_unlisted(account: Account) -> None:
+    """A table often lists only some of a folder's images, so the others are no surprise."""
+    for folder in sorted({photo.parent for photo in account.photos}):
+        for file in (Path(entry.path) for entry in visible_entries(folder)):
+            if file.suffix.lower() in IMAGE_SUFFIXES and file not in account:
+                account.ignore(file, "photo(s) that no row names", surprising=False)
 
 
 def _label(cell: str) -> str:

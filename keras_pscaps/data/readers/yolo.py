@@ -1,135 +1,171 @@
-"""YOLO: a text file for each photo, with the classes in `data.yaml` or `classes.txt`."""
+"""YOLO, as Darknet and Ultralytics lay it out: a text file for each photo, found by its name."""
 
-import math
 import os
-import warnings
-from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+import re
+from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
-import yaml
-
-from keras_pscaps.data.readers.annotations import Annotations, Entry, Row, Tree, number
-from keras_pscaps.data.readers.common import SPLIT_ALIASES
-from keras_pscaps.data.readers.image_files import list_images
+from keras_pscaps.data.readers.annotations import Entry, Reading
+from keras_pscaps.data.readers.image_files import SAVED_MARK, visible_entries
+from keras_pscaps.data.readers.locating import stated_path
+from keras_pscaps.data.readers.tree import Tree, head, is_for_empty_photos, photo_key
+from keras_pscaps.data.readers.yolo_classes import Numbering, is_name_list, is_yaml, settings_in
+from keras_pscaps.data.readers.yolo_lists import Listed, lists_under, photos_at, stated_places
+from keras_pscaps.data.readers.yolo_rows import read_rows
 from keras_pscaps.errors import InputError
-from keras_pscaps.files import read_text
 
-YAML_SUFFIXES = (".yaml", ".yml")
+_ROW = re.compile(rb"^\s*\d[\d.]*([ \t,;]+[-+.,\deE]+){4}", re.MULTILINE)
+_CLASSES_KEY = re.compile(rb"""^[\s{]*["']?(names|nc)["']?\s*:""", re.MULTILINE)
 
 
 def find(tree: Tree) -> list[Path]:
-    """The file that names the classes, as a list of one."""
-    described = [file for file in tree.with_suffix(*YAML_SUFFIXES) if "names" in read_text(file)]
-    named = [f for f in tree.files if f.name.lower() == "classes.txt" or f.suffix == ".names"]
-    return sorted(described or named, key=lambda f: (len(f.parts), f.stem != "data"))[:1]
+    """The files that describe a set, if there are label files too."""
+    files = _descriptions(tree)
+    has_names = any(file.suffix != ".data" for file in files)
+    return files if has_names and any(map(_has_rows, tree.with_suffix(".txt"))) else []
 
 
-def read(files: list[Path], tree: Tree) -> Annotations:
-    (file,) = files
-    settings = _settings(file)
-    names = _names(settings.get("names"), file)
-    found = Annotations(list(names.values()))
-    splits = _listed_photos(settings, file, found)
-    if not splits:
-        for photo in tree.photos:
-            splits.setdefault(tree.split_of(photo) or "train", []).append(photo)
-    texts = {text.with_suffix(".txt"): text for text in tree.with_suffix(".txt")}
-    claimed = set()
-    for split, photos in splits.items():
-        labels = [_label_file(photo, texts) for photo in photos]
-        if not any(labels):
-            warnings.warn(
-                f"Left out the {len(photos)} {split} photo(s) of {tree.root}: none is labelled.",
-                stacklevel=2,
-            )
-            continue
-        claimed |= set(labels)
-        for photo, label in zip(photos, labels, strict=True):
-            rows = _rows(label, names, "kpt_shape" in settings, found) if label else []
-            found.entries.append(Entry(split, photo, rows, in_shares=True))
-    folders, stems = {label.parent for label in claimed if label}, {p.stem for p in tree.photos}
-    found.problems += [
-        f"{text}, line 1: there is no photo {text.stem!r}."
-        for text in texts.values()
-        if text.parent in folders
-        and text not in claimed
-        and text.stem not in stems
-        and read_text(text).lstrip()[:1].isdigit()
-        and text.name.lower() != "classes.txt"
+def find_parts(tree: Tree) -> list[Path]:
+    """For a folder with no other annotations: a YAML file without labels, or labels without it."""
+    texts = (text for text in tree.with_suffix(".txt") if photo_key(text.stem) in tree.photo_keys)
+    return list(filter(is_yaml, _descriptions(tree))) or list(filter(_has_rows, texts))[:1]
+
+
+def _descriptions(tree: Tree) -> list[Path]:
+    return [
+        file
+        for file in tree.files
+        if is_name_list(file)
+        or (is_yaml(file) and _CLASSES_KEY.search(head(file, -1)))
+        or (file.suffix == ".data" and re.search(rb"(?m)^\s*names\s*=", head(file)))
     ]
-    return found
 
 
-def _settings(file: Path) -> dict[str, Any]:
-    if file.suffix.lower() not in YAML_SUFFIXES:
-        return {"names": [name for name in read_text(file).splitlines() if name.strip()]}
-    try:
-        # This loader leaves every value as text, so that the classes `no` and `007` survive.
-        settings = yaml.load(read_text(file).expandtabs(2), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(f"{file} is not valid YAML: {cause}. Correct that line.") from error
-    return settings if isinstance(settings, dict) else {}
+def _has_rows(file: Path) -> bool:
+    return bool(_ROW.search(head(file))) and not is_name_list(file)
 
 
-def _names(listed: object, file: Path) -> dict[float, str]:
-    if isinstance(listed, list):
-        listed = dict(enumerate(listed))
-    if not isinstance(listed, dict) or not listed or not all(str(k).isdecimal() for k in listed):
+def read(files: list[Path], reading: Reading) -> None:
+    tree, account = reading.tree, reading.account
+    described = _chosen(list(filter(is_yaml, files)), reading) or _chosen(
+        [file for file in files if file.suffix == ".data"], reading
+    )
+    lists = [file for file in files if is_yaml(file) and file not in account]
+    lists += _name_lists(described, reading)
+    if not lists and not any(map(is_yaml, described)):
         raise InputError(
-            f"{file} does not name the classes. In YAML write `names: [cat, dog]`, and in "
-            "classes.txt one name on each line."
+            f"{files[0]} is part of a YOLO set, but no file names its classes. Add a classes.txt "
+            "with one name on each line, in the order of the classes' numbers."
         )
-    return dict(sorted((float(key), str(name).strip()) for key, name in listed.items()))
+    numbering = Numbering(lists, account)
+    for file in described or [None]:
+        folder = file.parent if file and len(described) > 1 else tree.root
+        settings = settings_in(file) if file else {}
+        listed = _listed_photos(file, settings, folder, reading)
+        labels = _label_files(dict(listed), folder, reading)
+        source = file if file and is_yaml(file) else None
+        names = {label: numbering.names_for(label.parent, source) for label in labels.values()}
+        reading.class_names += dict.fromkeys(
+            name for own in names.values() for name in own.values()
+        )
+        rows = read_rows(names, settings, account)
+        with_labels = {split for photo, split in listed if split and photo in labels}
+        with_labels |= {photo.parent for photo in labels}
+        for photo, split in listed:
+            if label := labels.get(photo):
+                reading.entries.append(Entry(label, photo, rows[label], split))
+            elif {split, photo.parent} & with_labels or is_for_empty_photos(photo.parent):
+                reading.entries.append(Entry(None, photo, [], split))
+            elif split and photo not in account:
+                account.ignore(photo, "photo(s) of a split in which none has a label file")
+
+
+def _name_lists(described: list[Path], reading: Reading) -> list[Path]:
+    """Darknet's `obj.data` says which list is meant. A YAML file that was chosen needs none."""
+    if not reading.whole_folder and any(map(is_yaml, described)):
+        return []
+    paths = (settings_in(file).get("names", "") for file in described if not is_yaml(file))
+    stated = {stated_path(path)[-1] for path in paths}
+    named = [file for file in reading.tree.files if file.name in stated]
+    return named or list(filter(is_name_list, reading.tree.files))
+
+
+def _chosen(files: list[Path], reading: Reading) -> list[Path]:
+    """One file for each set. A file below another's folder is part of that set."""
+    by_folder = defaultdict(list)
+    for file in files:
+        if not any(other.parent in file.parent.parents for other in files):
+            by_folder[file.parent].append(file)
+    chosen = []
+    for own in by_folder.values():
+        first, *others = sorted(own, key=lambda file: file.stem not in ("data", "obj"))
+        for other in others:
+            if first.stem not in ("data", "obj") and settings_in(other) != settings_in(first):
+                raise InputError(
+                    f"{first} and {other} both describe a data set. Give the one that you mean as "
+                    "--data."
+                )
+            reading.account.ignore(other, f"file(s) that describe the set besides {first.name}")
+        reading.account.annotations.add(first)
+        chosen.append(first)
+    return chosen
 
 
 def _listed_photos(
-    settings: dict[str, Any], file: Path, found: Annotations
-) -> dict[str, list[Path]]:
-    splits: dict[str, list[Path]] = {}
-    for key, split in SPLIT_ALIASES.items():
-        value = settings.get(key)
-        for name in value if isinstance(value, list) else [value]:
-            if name in (None, "", "null", "~"):
-                continue
-            place = _locate(str(name), file.parent, str(settings.get("path", "")))
-            if place is None and split == "train":
-                raise InputError(
-                    f"{file} puts the training photos at {name}, and there is nothing there. "
-                    "Give their path from that file's folder, as in `train: images/train`."
-                )
-            if place is None:
-                warnings.warn(f"Left out `{key}` of {file}: there is no {name}.", stacklevel=2)
+    file: Path | None, settings: dict[str, Any], folder: Path, reading: Reading
+) -> Listed:
+    places = stated_places(settings, file, reading) if file else []
+    if file and SAVED_MARK.encode() in head(file) and len({place for place, _ in places}) == 1:
+        # Ultralytics needs a `val`, so a set that this package saved names its one folder twice.
+        places = places[:1]
+    is_stated, places = bool(places), places or lists_under(folder, reading)
+    listed: Listed = [
+        (photo, split) for place, split in places for photo in photos_at(place, split, reading)
+    ]
+    if not is_stated:
+        covered, named = {place.parent for place, _ in places}, {photo for photo, _ in listed}
+        rest = (p for p in reading.tree.photos if p.is_relative_to(folder) and p not in named)
+        listed += [(photo, None) for photo in rest if covered.isdisjoint(photo.parents)]
+    return list(dict.fromkeys(listed))
+
+
+def _label_files(photos: dict[Path, Any], folder: Path, reading: Reading) -> dict[Path, Path]:
+    """Each photo's label file: where Ultralytics and Darknet look, or in a folder of labels."""
+    account, locator = reading.account, reading.locator
+    owners: dict[Path, Path] = {}
+    for photo in photos:
+        label = next(filter(os.path.isfile, _usual_places(photo)), None)
+        if label is None or is_name_list(label) or label in account:
+            continue
+        if (other := owners.setdefault(label, photo)) != photo:
+            raise InputError(
+                f"{label} could be for {other} or for {photo}. Rename or move the photo that it is "
+                "not for."
+            )
+    labels = {photo: label for label, photo in owners.items()}
+    paired = {label.parent: photo.parent for label, photo in owners.items()}
+    for place, texts in _other_labels(set(owners), folder, reading).items():
+        stems = [(text.stem,) for text in texts]
+        found = (
+            {} if place in paired else locator.locate(stems, place, reading.tree.split_of(place))
+        )
+        for text, stem in zip(texts, stems, strict=True):
+            home = {paired[place]} if place in paired else set()
+            meant = found.get(stem) or locator.pick(text.stem, home, place)
+            if meant is None:
+                account.skip(f"{text}, line 1: {locator.missing(text.stem)}", text)
+            elif meant in labels:
+                account.ignore(text, "label file(s) for photos that have another, which is used")
+            elif meant in photos:
+                labels[meant] = text
             else:
-                splits.setdefault(split, []).extend(_photos_at(place, file.parent, found))
-    return splits
+                reason = "label file(s) for photos that are in no split"
+                account.ignore(text, reason, surprising=reading.whole_folder)
+    return labels
 
 
-def _locate(name: str, folder: Path, base: str = "") -> Path | None:
-    """A path may be another computer's, so ever shorter ends of it are tried in the folder."""
-    path = PureWindowsPath(base) / name
-    parts = [part for part in path.parts if part not in (path.anchor, "..")]
-    tails = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
-    exact = folder / os.path.expanduser(path.as_posix())
-    # A lone "images" is too short an end to tell one split from another.
-    if SPLIT_ALIASES.keys() & parts[-2:-1]:
-        tails.pop()
-    return next(filter(os.path.exists, [*tails, exact]), None)
-
-
-def _photos_at(place: Path, folder: Path, found: Annotations) -> Iterator[Path]:
-    if place.is_dir():
-        yield from map(Path, list_images(place))
-        return
-    for line, name in enumerate(map(str.strip, read_text(place).splitlines()), 1):
-        if name and (photo := _locate(name, place.parent) or _locate(name, folder)):
-            yield photo
-        elif name:
-            found.problems.append(f"{place}, line {line}: there is no photo {name!r}.")
-
-
-def _label_file(photo: Path, texts: dict[Path, Path]) -> Path | None:
+def _usual_places(photo: Path) -> list[Path]:
     beside = photo.with_suffix(".txt")
     parts = beside.parts
     places = [
@@ -137,26 +173,17 @@ def _label_file(photo: Path, texts: dict[Path, Path]) -> Path | None:
         for index in reversed(range(len(parts) - 1))
         if parts[index].lower() in ("images", "jpegimages")
     ]
-    places += [beside, beside.parent / "labels" / beside.name]
-    return next((texts.get(p, p) for p in places if p in texts or p.is_file()), None)
+    return [*places, beside]
 
 
-def _rows(file: Path, names: dict[float, str], key_points: bool, found: Annotations) -> list[Row]:
-    rows = []
-    for line, text in enumerate(read_text(file).splitlines(), 1):
-        if not (words := text.partition("#")[0].split()):
-            continue
-        where, (label, *values) = f"{file}, line {line}", [number(w.rstrip(",;")) for w in words]
-        if len(values) in (4, 5) or (key_points and len(values) > 4):
-            x, y, width, height = values[:4]
-            box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        elif len(values) >= 6 and len(values) % 2 == 0 and math.isfinite(sum(values)):
-            box = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
-        else:
-            found.problems.append(f"{where}: expected a class and four numbers, or a polygon.")
-            continue
-        if label in names:
-            rows.append(Row(where, names[label], box))
-        else:
-            found.problems.append(f"{where}: unknown class {words[0]}.")
-    return rows
+def _other_labels(claimed: set[Path], folder: Path, reading: Reading) -> dict[Path, list[Path]]:
+    """The label files that are not in the usual place of any listed photo, by their folders."""
+    texts = {Path(e.path) for place in {c.parent for c in claimed} for e in visible_entries(place)}
+    if reading.whole_folder or not claimed:
+        texts |= {file for file in reading.tree.with_suffix(".txt") if file.is_relative_to(folder)}
+    others = defaultdict(list)
+    for text in sorted(text for text in texts - claimed if text.suffix.lower() == ".txt"):
+        is_empty = not head(text).strip() and photo_key(text.stem) in reading.tree.photo_keys
+        if text not in reading.account and (is_empty or _has_rows(text)):
+            others[text.parent].append(text)
+    return others

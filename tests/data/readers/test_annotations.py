@@ -6,27 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapes
-from helpers import assert_close, noise, save_image
+from helpers import assert_close, save_image
+from labelled_sets import BOX, photo, voc_object, write
 from PIL import Image
 
 import keras_pscaps as kp
+from keras_pscaps.data.decode import open_image
 
-BOX = [10, 20, 30, 35]
-
-
-def photo(path):
-    return save_image(Path(path), noise(40, 80, 3))
-
-
-def write(path, text, encoding="utf-8"):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Path(path).write_bytes(text.encode(encoding))
-
-
-def voc_object(name, box=BOX, more=""):
-    corners = zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
-    edges = "".join(f"<{edge}>{value}</{edge}>" for edge, value in corners)
-    return f"\n<object><name>{name}</name>{more}<bndbox>{edges}</bndbox></object>"
+pytestmark = pytest.mark.filterwarnings("ignore:Used")
 
 
 def load(path="d", **options):
@@ -99,7 +86,7 @@ def test_boxes_drawn_on_the_stored_pixels_are_turned_upright(orientation):
     size = "<size><width>80</width><height>40</height></size>"
     write("d/a.xml", f"<annotation>{size}{voc_object('cat')}</annotation>")
     (found,) = load().split("train")
-    upright = kp.data.decode.open_image(found.file)
+    upright = open_image(found.file)
     assert (found.size, found.boxes[0].tolist()) == ((80, 40), list(upright.getbbox()))
 
 
@@ -107,7 +94,7 @@ def test_what_cannot_be_right_is_named_by_file_and_line():
     photo("d/images/a.png")
     write("d/classes.txt", "cat")
     good, bad = "0 .5 .5 .2 .2\n", "0 .5 .5 0 .2\n0 3 3 .1 .1\n9 .5 .5 .2 .2\n"
-    write("d/labels/a.txt", 4 * good + bad)
+    write("d/labels/a.txt", "".join(f"0 .{x} .5 .2 .2\n" for x in range(2, 6)) + bad)
     write("d/labels/lost.txt", good)
     with pytest.warns(UserWarning, match="Skipped 4 annotation") as said:
         assert len(load().split("train")[0].labels) == 4
