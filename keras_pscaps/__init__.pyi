@@ -25,6 +25,8 @@ from .evaluation.robustness import evaluate_robustness as evaluate_robustness
 from .evaluation.unseen import evaluate_affine as evaluate_affine
 from .evaluation.unseen import evaluate_overlap as evaluate_overlap
 from .explain.dimensions import vary_dimensions as vary_dimensions
+from .explain.inside import Inside as Inside
+from .explain.inside import look_inside as look_inside
 from .explain.locating import Detection as Detection
 from .explain.locating import locate as locate
 from .explain.maps import class_maps as class_maps
@@ -41,10 +43,12 @@ from .layers import PrimaryCapsReshape as PrimaryCapsReshape
 from .layers import PrimaryMatrixCapsule as PrimaryMatrixCapsule
 from .layers import PSCapsule as PSCapsule
 from .layers import RisingMargin as RisingMargin
+from .layers import Squash as Squash
 from .layers import WindowCapsule as WindowCapsule
 from .losses import MarginLoss as MarginLoss
 from .losses import SpreadLoss as SpreadLoss
 from .losses import WindowLoss as WindowLoss
+from .metrics import Accuracy as Accuracy
 from .metrics import Top2Accuracy as Top2Accuracy
 from .metrics import TopKSetAccuracy as TopKSetAccuracy
 from .models.backbones import Backbone as Backbone
@@ -58,6 +62,7 @@ from .models.info import with_info as with_info
 from .models.loading import load_model as load_model
 from .models.loading import save_model as save_model
 from .models.pretrained import list_pretrained as list_pretrained
+from .models.rerouting import with_routing as with_routing
 from .models.windows import detection_trainer as detection_trainer
 from .optimizers import ConvMuon as ConvMuon
 from .prediction import Prediction as Prediction
@@ -65,6 +70,7 @@ from .prediction import explain_files as explain_files
 from .prediction import predict_files as predict_files
 from .recipes import Recipe as Recipe
 from .recipes import get_recipe as get_recipe
+from .reporting.inside import save_inside_plot as save_inside_plot
 from .reporting.robustness import save_robustness_plot as save_robustness_plot
 from .reporting.sheets import save_comparison_sheet as save_comparison_sheet
 from .reporting.sheets import save_dimension_sheet as save_dimension_sheet

@@ -1,5 +1,7 @@
 """The few things that `keras.ops` cannot do alike on TensorFlow, JAX and PyTorch."""
 
+import os
+import subprocess
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -13,6 +15,11 @@ Shape: TypeAlias = tuple[Any, ...]
 
 BACKEND: str = keras.backend.backend()
 _MOST_ROWS_UNROLLED = 16
+_GPU_REMEDIES = {
+    "tensorflow": "Install them with `pip install 'tensorflow[and-cuda]'`.",
+    "jax": "Install them with `pip install 'jax[cuda12]'`.",
+    "torch": "Install a build of PyTorch for CUDA.",
+}
 
 # Registered names are part of the `.keras` format: never change the package or a class name.
 serializable = keras.saving.register_keras_serializable(package="keras_pscaps")
@@ -52,13 +59,40 @@ def require_tensorflow_backend(feature: str) -> Any:
 
 
 def has_gpu() -> bool:
+    """Whether Keras computes on one, which it does not if the user has hidden it."""
     if BACKEND == "tensorflow":
-        return bool(import_tensorflow("This backend").config.list_physical_devices("GPU"))
+        return bool(import_tensorflow("This backend").config.get_visible_devices("GPU"))
     if BACKEND == "jax":
         import jax
 
         return jax.default_backend() == "gpu"
-    return False
+    return keras.ops.zeros(()).device.type != "cpu"
+
+
+def device_line() -> str:
+    """What a run says of the device that it trains on."""
+    line = f"Training on {'a GPU' if has_gpu() else 'the CPU'}, with {BACKEND}."
+    if has_gpu() or _is_gpu_hidden() or not _has_nvidia_gpu():
+        return line
+    return (
+        f"{line} This machine has an NVIDIA GPU, but {BACKEND} lacks the CUDA libraries to use it. "
+        f"{_GPU_REMEDIES[BACKEND]}"
+    )
+
+
+def _is_gpu_hidden() -> bool:
+    if BACKEND == "tensorflow" and import_tensorflow(BACKEND).config.list_physical_devices("GPU"):
+        return True
+    forced = {os.environ.get(name) for name in ("JAX_PLATFORMS", "KERAS_TORCH_DEVICE")}
+    return "cpu" in forced or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+
+
+def _has_nvidia_gpu() -> bool:
+    try:
+        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return b"GPU" in listed.stdout
 
 
 def compile_inference(function: Callable[..., Any], model: keras.Model) -> Callable[..., Any]:

@@ -13,6 +13,7 @@ from keras_pscaps.explain.maps import map_runner
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import info_or_defaults, require_any_size
+from keras_pscaps.models.parts import count_classes, has_input
 from keras_pscaps.pixels import as_image_batch
 from keras_pscaps.reporting.drawing import Panel, overlay, save_sheet
 from keras_pscaps.reporting.sheets import heatmap_name, top_classes, true_classes
@@ -40,16 +41,21 @@ class Top2Evaluation(keras.callbacks.Callback):
             )
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
+        # A subclassed model has no shapes until its first batch.
+        self._scorer = self._checked_scorer() if has_input(self.model) else None
+
+    def _checked_scorer(self) -> Runner:
         require_any_size(self.model, "Top-2")
-        labelled, scored = self.pairs.labels.shape[1], self.model.outputs[0].shape[-1]
+        labelled, scored = self.pairs.labels.shape[1], count_classes(self.model)
         if labelled != scored:
             raise InputError(
                 f"The pairs have {labelled} classes and the model {scored}. Pass "
                 f"num_classes={scored} to `top2_pairs`."
             )
-        self._scorer = Runner(self.model, live=True)
+        return Runner(self.model, live=True)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        self._scorer = self._scorer or self._checked_scorer()
         accuracies = top2_accuracies(self._scorer(self.pairs.images), self.pairs.labels)
         if logs is not None:
             logs.update({self.prefix + key: value for key, value in accuracies.items()})
@@ -79,9 +85,13 @@ class ProbAMCallback(keras.callbacks.Callback):
         self.images, self.labels = as_split(images).sample(num_images).arrays()
 
     def on_train_begin(self, logs: dict[str, Any] | None = None) -> None:
-        self._mapper = map_runner(self.model, "heatmap", live=True)
+        self._mapper = self._new_mapper() if has_input(self.model) else None
+
+    def _new_mapper(self) -> Runner:
+        return map_runner(self.model, "heatmap", live=True)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        self._mapper = self._mapper or self._new_mapper()
         found, names = self._mapper(self.images), info_or_defaults(self.model)["class_names"]
         panels = []
         for image, label, heatmap, scores in zip(

@@ -11,7 +11,7 @@ from keras_pscaps.backends import BACKEND, Tensor, compile_inference, with_const
 from keras_pscaps.data.split import Images, chunk_rows
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.info import has_fixed_size, require_any_size
-from keras_pscaps.models.parts import check_model
+from keras_pscaps.models.parts import check_model, count_classes, image_shape
 from keras_pscaps.pixels import as_image_batch
 
 
@@ -39,7 +39,7 @@ class Runner:
     def __call__(self, images: Images) -> Any:
         if not images.shape[0]:
             raise InputError("There are no images to run the model on.")
-        expected = tuple(self.model.inputs[0].shape[1:])
+        expected = image_shape(self.model)
         if images.shape[3] != expected[2]:
             raise InputError(
                 f"The model takes images with {expected[2]} channel(s), and these have "
@@ -47,7 +47,7 @@ class Runner:
             )
         if has_fixed_size(self.model) and images.shape[1:] != expected:
             require_any_size(self.model, f"An image of {images.shape[1]}×{images.shape[2]}")
-        classes = self.model.outputs[0].shape[-1]
+        classes = count_classes(self.model)
         results = [self._run(images[rows]) for rows in chunk_rows(images.shape, classes)]
         return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *results)
 
@@ -63,5 +63,4 @@ class Runner:
 
 def model_images(model: keras.Model, images: Any) -> np.ndarray:
     """Checks a user's images against the model, and returns them as an array (B, H, W, C)."""
-    check_model(model)
-    return as_image_batch(images, model.inputs[0].shape[-1])
+    return as_image_batch(images, image_shape(model)[2])

@@ -1,4 +1,4 @@
-"""Keras metrics for images that hold several objects."""
+"""Keras metrics, for images that hold one object or several."""
 
 from typing import Any
 
@@ -7,6 +7,27 @@ from keras import ops
 
 from keras_pscaps.backends import Tensor, serializable
 from keras_pscaps.errors import InputError, check_count
+
+
+@serializable
+class Accuracy(keras.metrics.Mean):
+    """How often the highest score is a true class's, with integer, one-hot or multi-hot labels.
+
+    Keras's own `"accuracy"` keeps to the form of label that it met first.
+    """
+
+    def __init__(self, name: str = "accuracy", dtype: Any = None) -> None:
+        super().__init__(name=name, dtype=dtype)
+        self._direction = "up"
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
+        labels, best = ops.cast(y_true, "float32"), ops.argmax(y_pred, axis=-1)
+        if len(labels.shape) == 2 and labels.shape[-1] != 1:
+            chosen = ops.sum(labels * ops.one_hot(best, y_pred.shape[-1], dtype="float32"), axis=-1)
+            is_right = chosen >= ops.max(labels, axis=-1)
+        else:
+            is_right = ops.equal(ops.reshape(labels, (-1,)), ops.cast(best, "float32"))
+        super().update_state(ops.cast(is_right, self.dtype), sample_weight)
 
 
 @serializable

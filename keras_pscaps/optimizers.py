@@ -1,4 +1,4 @@
-"""The tuned recipe's optimiser."""
+"""The tuned recipe's optimiser and schedule."""
 
 import functools
 import math
@@ -148,3 +148,23 @@ class ConvMuon(keras.optimizers.Optimizer):
         config = {name: getattr(self, name) for name in names}
         config |= {"kernel_rates": dict(self.kernel_rates), "muon_layers": list(self.muon_layers)}
         return {**super().get_config(), **config}
+
+
+@serializable
+class CosineThenSteady(keras.optimizers.schedules.CosineDecay):
+    """Keras's warm-up and cosine. Past its end it warms up again, to `steady_rate`, and stays.
+
+    So a further `fit` learns, and a few steps too many do no harm.
+    """
+
+    def __init__(self, *args: Any, steady_rate: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.steady_rate = steady_rate
+
+    def __call__(self, step: Tensor) -> Tensor:
+        rate = super().__call__(step)
+        beyond = ops.cast(step, rate.dtype) - (self.warmup_steps + self.decay_steps)
+        return rate + self.steady_rate * ops.clip(beyond / max(1, self.warmup_steps), 0, 1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "steady_rate": self.steady_rate}

@@ -8,6 +8,10 @@ import numpy as np
 from keras_pscaps.errors import InputError
 
 BIT_DEPTHS = (8, 10, 12, 14, 16)
+# How far past its range a bicubic or Lanczos resize takes an image, as a share of that range.
+OVERSHOOT = 0.25
+UNIT_LIMIT = 2
+LARGEST_STANDARDISED = 32
 
 
 def to_array(value: Any) -> np.ndarray:
@@ -16,26 +20,35 @@ def to_array(value: Any) -> np.ndarray:
 
 
 def looks_unit_scaled(images: np.ndarray) -> bool:
-    return images.dtype.kind == "f" and images.size > 0 and 0 < images.max() <= 1
+    if images.dtype.kind != "f" or not images.size:
+        return False
+    return 0 < (high := images.max()) < UNIT_LIMIT and images.min() >= -OVERSHOOT * high
 
 
-def warn_if_unit_scaled(images: np.ndarray) -> None:
+def black_and_white(images: np.ndarray) -> tuple[float, float]:
+    """Where an array's range begins and ends. Standardised pixels are taken to span theirs."""
     if looks_unit_scaled(images):
-        warnings.warn(
-            "These float images lie in 0 to 1, but the models take raw pixels, 0 to 255. "
-            "Multiply them by 255.",
-            stacklevel=4,
-        )
+        return 0, 1
+    if images.dtype.kind != "f" or images.min(initial=0) >= 0:
+        return 0, 255
+    if (reach := np.abs(images).max()) > LARGEST_STANDARDISED:
+        return 0, 255
+    return (-1, 1) if reach <= 1 + OVERSHOOT else (float(images.min()), float(images.max()))
 
 
 def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
-    """Returns (B, H, W, C), and warns of pixels that seem to run from 0 to 1.
+    """Returns (B, H, W, C), where (B, H, W) counts as grey unless it may be one colour image.
 
-    (B, H, W) counts as grey. Pixel values are left as they are, unless they have 16 bits.
+    Pixel values are left as they are, unless they have 16 bits.
     """
     array = to_array(images)
     received = array.shape
-    if array.ndim == 3 and array.shape[-1] != channels:
+    if array.ndim == 3 and channels and len(array) == 3 and array.shape[-1] > 4:
+        raise InputError(
+            f"An array of shape {received} may be one image with its channels first. For that, "
+            "pass np.moveaxis(image, 0, -1)[None]; for three grey images, pass images[..., None]."
+        )
+    if array.ndim == 3 and array.shape[-1] > (4 if channels else 0):
         array = array[..., None]
     if array.ndim != 4 or array.dtype.kind not in "uif" or 0 in array.shape[1:]:
         raise InputError(
@@ -47,7 +60,6 @@ def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
             f"The model takes images with {channels} channel(s), last. Convert the images, or "
             f"build a model with that `input_shape`. Received: shape {received}"
         )
-    warn_if_unit_scaled(array)
     if array.dtype == np.uint16:
         return to_uint8(array, "The images")
     return array
@@ -62,21 +74,18 @@ def to_uint8(images: np.ndarray, origin: str) -> np.ndarray:
     if images.dtype.kind == "b":
         return images.astype(np.uint8) * 255
     if looks_unit_scaled(images):
-        warnings.warn(
-            f"{origin} holds float pixels in 0 to 1. They were multiplied by 255; the models "
-            "take raw pixels, 0 to 255.",
-            stacklevel=2,
-        )
-        images = images * 255.0
+        images = np.clip(images, 0, 1) * 255.0
     elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
         images = images * np.float32(255 / _white_level(images))
         return np.rint(images).astype(np.uint8)
-    if images.size and not (images.min() >= 0 and images.max() <= 255):
+    margin = 255 * OVERSHOOT * (images.dtype.kind == "f")
+    is_standardised = black_and_white(images)[0] < 0
+    if is_standardised or not ((images >= -margin) & (images <= 255 + margin)).all():
         raise InputError(
-            f"{origin} must hold raw pixels, 0 to 255, not normalised ones. "
+            f"{origin} must hold pixels from 0 to 255 or from 0 to 1, not normalised ones. "
             f"Received: values from {images.min()} to {images.max()}"
         )
-    return np.rint(images).astype(np.uint8)
+    return np.rint(np.clip(images, 0, 255)).astype(np.uint8)
 
 
 def _white_level(images: np.ndarray) -> int:

@@ -9,11 +9,13 @@ import numpy as np
 from keras_pscaps.data.pipeline import to_dataset
 from keras_pscaps.data.split import Split, as_split, class_numbers
 from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.pixels import black_and_white
 
 LAYOUTS = ("row", "grid", "scatter", "clutter")
 _CANVAS_SIDES = 4
 _PLACEMENT_TRIES = 100
 _RESTARTS = 200
+_IMAGES_FOR_RANGE = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class SceneImages:
     corners: np.ndarray
     size: tuple[int, int]
     clutter_seed: int | None
+    black: float
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,7 +37,7 @@ class SceneImages:
         height, width, channels = self.source.image_shape
         objects = self.source.images[self.members[rows].ravel()]
         objects = objects.reshape(len(rows), self.members.shape[1], height, width, channels)
-        scenes = np.zeros((len(rows), *self.shape[1:]), objects.dtype)
+        scenes = np.full((len(rows), *self.shape[1:]), self.black, objects.dtype)
         for scene, row, images in zip(scenes, rows, objects, strict=True):
             if self.clutter_seed is not None:
                 self._strew(scene, np.random.default_rng([self.clutter_seed, row]))
@@ -109,7 +112,10 @@ def make_scenes(
         size = tile * _CANVAS_SIDES if canvas is None else np.broadcast_to(canvas, 2)
         corners = _scatter(members.shape, tile, size, rng)
     clutter_seed = seed if layout == "clutter" else None
-    images = SceneImages(source, members, corners, (int(size[0]), int(size[1])), clutter_seed)
+    black, _ = pixel_range(source)
+    images = SceneImages(
+        source, members, corners, (int(size[0]), int(size[1])), clutter_seed, black
+    )
     multi_hot = np.zeros((len(members), num_classes), np.float32)
     np.put_along_axis(multi_hot, labels[members], 1, axis=1)
     boxes = np.concatenate([corners[..., ::-1], (corners + tile)[..., ::-1]], axis=-1)
@@ -123,6 +129,11 @@ def top2_pairs(dataset: Any, num_classes: int, seed: int = 0) -> Any:
     of equal labels are dropped.
     """
     return make_scenes(dataset, num_classes, seed=seed).dataset()
+
+
+def pixel_range(singles: Split) -> tuple[float, float]:
+    """Black and white, in the range that these images have."""
+    return black_and_white(singles.sample(_IMAGES_FOR_RANGE).arrays()[0])
 
 
 def _choose_members(labels: np.ndarray, objects: int, rng: np.random.Generator) -> np.ndarray:

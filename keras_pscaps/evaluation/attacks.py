@@ -7,11 +7,13 @@ import numpy as np
 from keras import ops
 
 from keras_pscaps.backends import Tensor, compile_inference, pullback
+from keras_pscaps.data.scenes import pixel_range
 from keras_pscaps.data.split import Split
 from keras_pscaps.errors import InputError
 from keras_pscaps.evaluation.classification import single_accuracy, singles_for
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.info import info_or_defaults
+from keras_pscaps.models.parts import image_shape
 
 _STEPS = {"fgsm": 1, "iterated": 10}
 
@@ -46,7 +48,7 @@ def evaluate_attacks(
         if target:
             attacker = Attacker(target)
             for name, steps in _STEPS.items():
-                scores = scorer(attacker.misleading(singles, 255 * epsilon, steps))
+                scores = scorer(attacker.misleading(singles, epsilon, steps))
                 results[name + suffix] = single_accuracy(scores, singles.labels)
     return results
 
@@ -58,7 +60,7 @@ def check_epsilon(epsilon: float) -> None:
 
 def _takes(model: keras.Model) -> tuple[Any, Any]:
     info = info_or_defaults(model)
-    return info["class_names"], info.get("input_shape", model.inputs[0].shape[-1])
+    return info["class_names"], info.get("input_shape", image_shape(model)[2])
 
 
 class Attacker:
@@ -77,11 +79,12 @@ class Attacker:
 
         self._ascent = compile_inference(ascent, model)
 
-    def misleading(self, singles: Split, reach: float, steps: int) -> np.ndarray:
-        changed = []
+    def misleading(self, singles: Split, epsilon: float, steps: int) -> np.ndarray:
+        black, white = pixel_range(singles)
+        changed, reach = [], epsilon * (white - black)
         for chunk, labels in singles.chunks():
             images = start = chunk.astype("float32")
-            low, high = np.maximum(start - reach, 0), np.minimum(start + reach, 255)
+            low, high = np.maximum(start - reach, black), np.minimum(start + reach, white)
             for _ in range(steps):
                 signs = self._ascent(ops.convert_to_tensor(images), ops.convert_to_tensor(labels))
                 step = min(1, 2.5 / steps) * reach * ops.convert_to_numpy(signs)

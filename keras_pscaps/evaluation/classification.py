@@ -13,7 +13,9 @@ from keras_pscaps.data.split import Split, as_split, class_numbers
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.explain.locating import names_and_threshold
 from keras_pscaps.inference import Runner
+from keras_pscaps.models.class_order import class_names_of
 from keras_pscaps.models.info import has_fixed_size, info_or_defaults, require_any_size
+from keras_pscaps.models.parts import count_classes
 
 CONFIDENT_SCORE = 0.5
 MOST_PAIRINGS = 10_000
@@ -22,6 +24,13 @@ MOST_PAIRINGS = 10_000
 def singles_for(model: keras.Model, data: Any, split: str = "test") -> Split:
     """Single-object images with integer labels, numbered as the model numbers its classes."""
     names = info_or_defaults(model)["class_names"]
+    if hasattr(data, "element_spec") and (folders := class_names_of(data)):
+        singles = as_split(data)
+        if {*folders} <= {*names}:
+            labels = class_numbers(singles.labels, len(folders))
+            data = ImageData(folders, {split: Split(singles.images, labels)})
+        else:
+            data = singles
     singles = data.relabelled(names).split(split) if isinstance(data, ImageData) else as_split(data)
     return Split(singles.images, class_numbers(singles.labels, len(names)))
 
@@ -30,7 +39,7 @@ def scenes_for(model: keras.Model, singles: Split, objects: int = 2, **options: 
     """`make_scenes` for a model, which must be able to take them."""
     if objects > 1 or options.get("layout") in ("scatter", "clutter"):
         require_any_size(model, "Top-2" if objects == 2 else "Scoring scenes")
-    return make_scenes(singles, model.outputs[0].shape[-1], objects, **options)
+    return make_scenes(singles, count_classes(model), objects, **options)
 
 
 def score_gap(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_pscaps.data.scenes import pixel_range
 from keras_pscaps.evaluation.classification import single_accuracy, singles_for
 from keras_pscaps.inference import Runner
 
@@ -27,12 +28,12 @@ def evaluate_robustness(
     are random. A model that heeds how parts are arranged has little score left under `shuffle`.
     """
     singles = singles_for(model, data, split).sample(limit, seed)
-    scorer, rows = Runner(model), []
+    scorer, rows, (black, _) = Runner(model), [], pixel_range(singles)
     for change, amounts in AMOUNTS.items():
         for amount in amounts:
             rng = np.random.default_rng(seed)
             scores = np.concatenate([
-                scorer(np.stack([distort(image, change, amount, rng) for image in images]))
+                scorer(np.stack([distort(x - black, change, amount, rng) for x in images]) + black)
                 for images, _ in singles.chunks()
             ])  # fmt: skip
             rows.append({

@@ -11,7 +11,8 @@ from keras_pscaps.backends import Tensor
 from keras_pscaps.errors import InputError
 from keras_pscaps.inference import Runner, model_images
 from keras_pscaps.layers import Reconstruction
-from keras_pscaps.models.parts import check_model, find_layers, record_calls
+from keras_pscaps.models.parts import check_model, find_layers
+from keras_pscaps.models.tracing import trace
 
 OFFSETS = (-0.25, -0.2, -0.15, -0.1, -0.05, 0.0, 0.05, 0.1, 0.15, 0.2, 0.25)
 
@@ -29,7 +30,7 @@ def vary_dimensions(
         raise InputError("This model has no decoder. Train one with `decoder=True` (--decoder).")
 
     def encode(images: Tensor) -> Tensor:
-        return next(c.outputs for c in record_calls(model, images) if c.layer is decoders[0])
+        return next(s.outputs for s in trace(model, images)[1] if s.layer is decoders[0])
 
     capsules = Runner(model, encode)(model_images(model, np.atleast_3d(image)[None]))[0]
     size = capsules.shape[1]

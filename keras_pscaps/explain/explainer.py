@@ -1,28 +1,34 @@
 """The maps at feature-map size, in `keras.ops`, so that Python and the SavedModel share them."""
 
-from collections.abc import Callable
-
 import keras
+import numpy as np
 from keras import activations, layers, ops
 
-from keras_pscaps import routing
 from keras_pscaps.backends import Tensor, map_rows, pullback
 from keras_pscaps.errors import InputError
-from keras_pscaps.layers import BestWindow, Capsule, PrimaryCapsReshape, TurnedCopies
+from keras_pscaps.explain.couplings import by_position, find_stack, weights_of_inputs
+from keras_pscaps.layers import BestWindow, Capsule, TurnedCopies
 from keras_pscaps.models.backbones.base import FEATURES
-from keras_pscaps.models.parts import Call, check_model, find_layers, record_calls, replay
+from keras_pscaps.models.info import info_or_defaults
+from keras_pscaps.models.parts import check_model, find_layers, image_shape
+from keras_pscaps.models.tracing import Step, inner_layers, trace
 from keras_pscaps.windows import BOX_NUMBERS
 
 # A map whose range is under this share of its size is flat, up to rounding.
 _FLAT = 1e-5
+_TRIAL_SIDE = 96
 
 
 def has_couplings(model: keras.Model) -> bool:
-    """Whether one capsule layer routes straight from positions to classes."""
-    if not len(find_layers(model, Capsule)) == len(find_layers(model, PrimaryCapsReshape)) == 1:
+    """Whether capsule layers route, one after another, from the positions of a feature map."""
+    if has_windows(model) or not any(isinstance(each, Capsule) for each in inner_layers(model)):
         return False
-    cut = _call_of(record_calls(model), PrimaryCapsReshape).inputs
-    return len(cut.shape) == 4 and tuple(cut.shape[1:3]) != (1, 1)
+    shape = info_or_defaults(model).get("input_shape", image_shape(model))
+    blank = np.zeros((1, *(size or _TRIAL_SIDE for size in shape)), "float32")
+    stack = find_stack(trace(model, ops.convert_to_tensor(blank))[1])
+    if stack is None or len(stack.features.shape) < 4:
+        return False
+    return None in image_shape(model) or tuple(stack.features.shape[1:3]) != (1, 1)
 
 
 def has_windows(model: keras.Model) -> bool:
@@ -53,29 +59,33 @@ class Explainer:
         self._uses_windows = has_windows(model) and not grad_cam
 
     def __call__(self, images: Tensor) -> dict[str, Tensor]:
-        calls = record_calls(self._model, images)
-        if self.uses_couplings:
-            return _from_couplings(calls)
+        scores, steps = trace(self._model, images)
         if self._uses_windows:
-            maps = _call_of(calls, BestWindow).inputs[..., :-BOX_NUMBERS]
-            return {"scores": calls[-1].outputs, "heatmap": ops.max(maps, -1), "class_maps": maps}
-        return self._grad_cam(images, calls)
+            windows = next(step.inputs for step in steps if isinstance(step.layer, BestWindow))
+            maps = windows[..., :-BOX_NUMBERS]
+            return {"scores": scores, "heatmap": ops.max(maps, -1), "class_maps": maps}
+        if not (stack := self.uses_couplings and find_stack(steps)):
+            return self._grad_cam(images, scores, steps)
+        heat, shares = weights_of_inputs(stack)
+        heatmap = by_position(heat[..., None], stack.features, 2)[..., 0]
+        if not stack.gives_scores or shares.shape[-1] != scores.shape[-1]:
+            return self._grad_cam(images, scores, steps) | {"heatmap": heatmap}
+        maps = by_position(shares, stack.features, 2)
+        return {"scores": scores, "heatmap": heatmap, "class_maps": maps}
 
-    def _grad_cam(self, images: Tensor, calls: list[Call]) -> dict[str, Tensor]:
-        cut = _last_feature_map(calls, self._model.name)
+    def _grad_cam(self, images: Tensor, scores: Tensor, steps: list[Step]) -> dict[str, Tensor]:
+        cut = _last_feature_map(steps, self._model.name)
+        last = next((place for place, step in enumerate(steps) if step.outputs is scores), None)
 
         def head(features: Tensor) -> Tensor:
-            known = [*(call.outputs for call in calls[:cut]), features]
-            places = iter(range(len(calls)))
+            def replace(place: int, step: Step) -> Tensor:
+                if place == cut:
+                    return ops.cast(features, step.outputs.dtype)
+                return _logits(step) if place == last else step.outputs
 
-            def call(layer: keras.Layer, *args: Tensor, **kwargs: Tensor) -> Tensor:
-                if (place := next(places)) <= cut:
-                    return known[place]
-                return (_logits(layer) if place == len(calls) - 1 else layer)(*args, **kwargs)
+            return ops.cast(trace(self._model, images, replace)[0], "float32")
 
-            return ops.cast(replay(self._model, images, call), "float32")
-
-        features = ops.cast(calls[cut].outputs, "float32")
+        features = ops.cast(steps[cut].outputs, "float32")
         outputs, backward = pullback(head, features)
         weights = map_rows(
             lambda selector: ops.mean(backward(ops.ones_like(outputs) * selector), axis=(1, 2)),
@@ -84,50 +94,28 @@ class Explainer:
         maps = ops.relu(ops.einsum("bhwc,mbc->bhwm", features, weights))
         top = ops.one_hot(ops.argmax(outputs, axis=-1), outputs.shape[-1])
         return {
-            "scores": calls[-1].outputs,
+            "scores": scores,
             "heatmap": ops.sum(maps * top[:, None, None, :], axis=-1),
             "class_maps": maps,
         }
 
 
-def _call_of(calls: list[Call], kind: type) -> Call:
-    return next(call for call in calls if isinstance(call.layer, kind))
-
-
-def _from_couplings(calls: list[Call]) -> dict[str, Tensor]:
-    layer, primary, _ = _call_of(calls, Capsule)
-    capsules, couplings = layer.route(primary)
-    scores = routing.length(capsules)
-    agreement = layer.votes(primary).agreement(routing.direction(capsules))
-    shares = couplings * ops.transpose(agreement, (0, 2, 1))
-    batch, height, width, _ = ops.shape(_call_of(calls, PrimaryCapsReshape).inputs)
-
-    def by_position(values: Tensor) -> Tensor:
-        return ops.sum(ops.reshape(values, (batch, height, width, -1, scores.shape[-1])), 3)
-
-    return {
-        "scores": scores,
-        "heatmap": ops.sum(by_position(couplings * scores[:, None, :]), axis=-1),
-        "class_maps": by_position(ops.relu(shares)),
-    }
-
-
-def _last_feature_map(calls: list[Call], name: str) -> int:
-    spatial = [i for i, call in enumerate(calls) if len(getattr(call.outputs, "shape", ())) == 4]
+def _last_feature_map(steps: list[Step], name: str) -> int:
+    spatial = [i for i, step in enumerate(steps) if len(getattr(step.outputs, "shape", ())) == 4]
     if not spatial:
         raise InputError(f"{name!r} has no feature map (batch, height, width, channels).")
-    return ([i for i in spatial if calls[i].layer.name == FEATURES] or spatial)[-1]
+    return ([i for i in spatial if steps[i].layer.name == FEATURES] or spatial)[-1]
 
 
-def _logits(last: keras.Layer) -> Callable[..., Tensor]:
-    """The last layer without its sigmoid or softmax, which has no gradient once it is sure."""
+def _logits(step: Step) -> Tensor:
+    """The last step without its sigmoid or softmax, which has no gradient once it is sure."""
+    last = step.layer
     saturates = getattr(last, "activation", None) in (activations.sigmoid, activations.softmax)
     if isinstance(last, layers.Softmax) or (saturates and isinstance(last, layers.Activation)):
-        return lambda inputs, **_: inputs
+        return step.inputs
     if saturates and isinstance(last, layers.Dense):
-        bias = last.bias if last.use_bias else 0
-        return lambda inputs, **_: ops.add(ops.matmul(inputs, last.kernel), bias)
-    return last
+        return ops.add(ops.matmul(step.inputs, last.kernel), last.bias if last.use_bias else 0)
+    return step.outputs
 
 
 def enlarge(maps: Tensor, images: Tensor) -> Tensor:

@@ -15,9 +15,11 @@ from keras_pscaps.explain.explainer import (
     has_couplings,
     require_upright,
 )
+from keras_pscaps.explain.inside import position_weights
 from keras_pscaps.inference import Runner, model_images
 from keras_pscaps.models.info import info_or_defaults
-from keras_pscaps.models.parts import check_model, find_layers, record_calls
+from keras_pscaps.models.parts import check_model, takes_images
+from keras_pscaps.models.tracing import inner_layers, trace
 
 
 def map_runner(
@@ -38,12 +40,15 @@ def probam(model: keras.Model, images: Any) -> np.ndarray:
     """The paper's probability-guided activation map, (B, H, W) in [0, 1].
 
     Under uniform routing every position has the same couplings, and the map is all zero.
+    For a model of sequences, sets or volumes, it is a weight for each position of the features.
     """
+    if not takes_images(model, np.ndim(images)):
+        return position_weights(model, images)
     check_model(model)
     if not has_couplings(model):
         raise InputError(
-            f"ProbAM needs one capsule layer on a feature map, and {model.name!r} does not have "
-            "that. Use `grad_cam` or `class_maps`, which work for every model."
+            f"ProbAM needs capsule layers in a row on a feature map, and {model.name!r} has none. "
+            "Use `grad_cam` or `class_maps`, which work for every model."
         )
     return map_runner(model, "heatmap")(model_images(model, images))["heatmap"]
 
@@ -75,11 +80,11 @@ def first_layer_map(model: keras.Model, images: Any) -> np.ndarray:
     """The first convolution's output, summed over channels: (B, H, W) in [0, 1]."""
     check_model(model)
     require_upright(model, "The first layer's map")
-    if not (convolutions := find_layers(model, keras.layers.Conv2D)):
+    if not any(isinstance(layer, keras.layers.Conv2D) for layer in inner_layers(model)):
         raise InputError(f"{model.name!r} has no Conv2D layer to show. Use `class_maps` instead.")
 
     def summed(x: Tensor) -> Tensor:
-        stem = next(call for call in record_calls(model, x) if call.layer is convolutions[0])
+        stem = next(s for s in trace(model, x)[1] if isinstance(s.layer, keras.layers.Conv2D))
         return enlarge_to_unit_range(ops.sum(stem.outputs, axis=-1), x)
 
     runner = Runner(model, summed)

@@ -9,7 +9,9 @@ import numpy as np
 from keras_pscaps.data.scenes import Scenes
 from keras_pscaps.explain.maps import map_runner
 from keras_pscaps.inference import Runner
+from keras_pscaps.models.parts import can_be_copied
 from keras_pscaps.models.precision import untrained_copy
+from keras_pscaps.pixels import black_and_white
 
 _DELETED_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 _SCENES_AT_ONCE = 64
@@ -22,7 +24,7 @@ def score_maps(
     """Scores the map of each object's class, on `count` of the scenes.
 
     Returns the measures for `class_maps`, `grad_cam` on the same model, `random` noise, and
-    `random_weights`, the class maps of the same network untrained:
+    `random_weights`, the class maps of the same network untrained, unless it is a subclass:
 
     - `pointing`: how often the peak lies on that object. An all-zero map misses.
     - `mass`: the share of the map that lies on it.
@@ -38,8 +40,9 @@ def score_maps(
         "class_maps": maps_of(map_runner(model, "class_maps")),
         "grad_cam": maps_of(map_runner(model, "class_maps", grad_cam=True)),
         "random": lambda images: rng.random((*images.shape[:3], scenes.labels.shape[1])),
-        "random_weights": maps_of(map_runner(untrained_copy(model), "class_maps")),
     }
+    if can_be_copied(model):
+        methods["random_weights"] = maps_of(map_runner(untrained_copy(model), "class_maps"))
     chosen, scorer, results = rng.permutation(len(scenes))[:count], Runner(model), {}
     values_in_a_scene = math.prod(scenes.image_shape[:2]) * scenes.labels.shape[1]
     at_once = max(1, min(_SCENES_AT_ONCE, _MAP_VALUES_AT_ONCE // values_in_a_scene))
@@ -75,5 +78,6 @@ def _deletion(
 ) -> np.ndarray:
     flat = maps.reshape(len(maps), -1)
     ranks = np.argsort(np.argsort(-flat, axis=1), axis=1).reshape(*maps.shape, 1) / flat.shape[1]
-    scores = [scorer(images * (ranks >= share)) for share in _DELETED_SHARES]
+    black, _ = black_and_white(images)
+    scores = [scorer(np.where(ranks >= share, images, black)) for share in _DELETED_SHARES]
     return np.mean(scores, axis=0)[np.arange(len(images)), classes]

@@ -20,6 +20,7 @@ from keras_pscaps.layers.primary_matrix_capsule import PrimaryMatrixCapsule
 from keras_pscaps.layers.ps_capsule import PSCapsule
 from keras_pscaps.layers.reconstruction import Reconstruction
 from keras_pscaps.layers.rising_margin import RisingMargin
+from keras_pscaps.layers.squash import Squash
 from keras_pscaps.layers.turned_copies import TurnedCopies
 from keras_pscaps.layers.window_capsule import WindowCapsule
 from keras_pscaps.layers.winograd import WinogradConv2D
@@ -45,6 +46,7 @@ __all__ = [
     "PrimaryMatrixCapsule",
     "Reconstruction",
     "RisingMargin",
+    "Squash",
     "TurnedCopies",
     "WindowCapsule",
     "WinogradConv2D",

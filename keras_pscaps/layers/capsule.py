@@ -8,10 +8,13 @@ from keras_pscaps import routing as algorithms
 from keras_pscaps.backends import Shape, Tensor
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.layers.full_precision import FullPrecisionLayer
+from keras_pscaps.layers.masks import silenced
 
 
 class Capsule(FullPrecisionLayer):
     """What `PSCapsule` and `FCCapsule` share. A subclass gives the kernel's shape and the votes.
+
+    An input capsule that is masked casts no vote, and its couplings are zero.
 
     Args:
         num_capsules: M, the number of output capsules.
@@ -41,13 +44,13 @@ class Capsule(FullPrecisionLayer):
         super().__init__(**kwargs)
         check_count("num_capsules", num_capsules)
         check_count("capsule_dim", capsule_dim)
-        self.algorithm = algorithms.get_routing(routing, iterations, similarity)
+        self.algorithm = algorithms.get_routing(routing, iterations, similarity).for_a_layer()
         check_count("iterations", iterations, minimum=0)
         self.num_capsules = int(num_capsules)
         self.capsule_dim = int(capsule_dim)
         self.routing = routing if isinstance(routing, str) else self.algorithm
-        self.iterations = int(iterations)
-        self.similarity = similarity
+        self.iterations = int(getattr(self.algorithm, "iterations", iterations))
+        self.similarity = getattr(self.algorithm, "similarity", similarity)
         self.return_couplings = return_couplings
         self.kernel_initializer = initializers.get(kernel_initializer)
         self.kernel_regularizer = regularizers.get(kernel_regularizer)
@@ -84,18 +87,24 @@ class Capsule(FullPrecisionLayer):
         ]
         self.input_spec = InputSpec(ndim=3, axes={-1: input_shape[-1]})
 
-    def route(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def route(
+        self, inputs: Tensor, mask: Tensor = None, algorithm: algorithms.Routing | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Returns the capsules and the couplings, whatever `return_couplings` is."""
-        inputs = self.widen(inputs)
-        routed = self.algorithm.route(self.votes(inputs), *map(self.widen, self.routing_weights))
+        inputs, weights = silenced(self.widen(inputs), mask), map(self.widen, self.routing_weights)
+        routed = (algorithm or self.algorithm).route(self.votes(inputs), *weights)
         if routed.couplings is not None:
-            return routed.capsules, ops.transpose(routed.couplings, (0, 2, 1))
+            return routed.capsules, silenced(ops.transpose(routed.couplings, (0, 2, 1)), mask)
         share = ops.full((self.num_capsules,), 1 / self.num_capsules, dtype=self.compute_dtype)
-        return routed.capsules, ops.ones_like(inputs[:, :, :1]) * share
+        return routed.capsules, silenced(ops.ones_like(inputs[:, :, :1]) * share, mask)
 
-    def call(self, inputs: Tensor) -> Tensor:
-        capsules, couplings = self.route(inputs)
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        capsules, couplings = self.route(inputs, mask)
         return (capsules, couplings) if self.return_couplings else capsules
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> Tensor:
+        """No output capsule is padding."""
+        return None
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, num_inputs = input_shape[:2]

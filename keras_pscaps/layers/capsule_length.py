@@ -1,3 +1,5 @@
+from typing import Any
+
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.layers.full_precision import FullPrecisionLayer
 from keras_pscaps.routing import length
@@ -6,6 +8,10 @@ from keras_pscaps.routing import length
 @serializable
 class CapsuleLength(FullPrecisionLayer):
     """Maps capsules (B, M, out) to their lengths (B, M), which are the class scores."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
 
     def call(self, inputs: Tensor) -> Tensor:
         return length(self.widen(inputs))

@@ -5,6 +5,7 @@ import keras
 from keras import ops
 
 from keras_pscaps.backends import Shape, Tensor, serializable
+from keras_pscaps.layers.pixel_range import Statistics, unstandardised
 
 
 @serializable
@@ -18,16 +19,20 @@ class ContrastGate(keras.layers.Layer):
         stride: Pixels per position of the feature map.
         threshold: The gate is shut where the nearby pixels span at most this many of the 255
             levels, and fully open from twice as many.
+        statistics: The mean and the deviation by which the images are standardised, if they are.
     """
 
-    def __init__(self, stride: int, threshold: float, **kwargs: Any) -> None:
+    def __init__(
+        self, stride: int, threshold: float, statistics: Statistics | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         self.stride = stride
         self.threshold = threshold
+        self.statistics = statistics and tuple(map(tuple, statistics))
 
     def call(self, inputs: Sequence[Tensor]) -> Tensor:
         features, images = inputs
-        images = ops.cast(images, "float32")
+        images = unstandardised(ops.cast(images, "float32"), self.statistics)
         channels = images.shape[-1]
         # The darkest pixel is the brightest of the negative, so one pooling finds both.
         both = ops.concatenate([images, 255 - images], axis=-1)
@@ -42,4 +47,5 @@ class ContrastGate(keras.layers.Layer):
         return input_shape[0]
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "stride": self.stride, "threshold": self.threshold}
+        names = ("stride", "threshold", "statistics")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}

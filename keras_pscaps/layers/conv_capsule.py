@@ -7,6 +7,7 @@ from keras.layers import InputSpec
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.layers.fc_capsule import FCCapsule
+from keras_pscaps.layers.masks import silenced
 from keras_pscaps.layers.patches import count_windows, patches
 
 
@@ -68,7 +69,8 @@ class ConvCapsule(FCCapsule):
         self.compute_output_shape(input_shape)
         self.input_spec = InputSpec(shape=(None, None, None, *input_shape[3:]))
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        inputs = silenced(inputs, mask)
         _, count, _, size = self.kernel.shape
         maps = ops.reshape(inputs, (-1, *ops.shape(inputs)[1:3], math.prod(inputs.shape[3:])))
         if self.padding == "same":
@@ -80,6 +82,15 @@ class ConvCapsule(FCCapsule):
             for part in self.route(ops.reshape(windows, (-1, count, size)))
         )
         return (capsules, couplings) if self.return_couplings else capsules
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> Tensor:
+        """A window counts if an input cut down to its unmasked places would have that window."""
+        if previous_mask is None or len(previous_mask.shape) != 3:
+            return None
+        size = 1 if self.padding == "same" else self.kernel_size
+        padding = 1 - ops.cast(ops.expand_dims(previous_mask, -1), "float32")
+        touched = ops.max_pool(padding, size, self.strides, data_format="channels_last")
+        return ops.equal(ops.squeeze(touched, -1), 0)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         size = 1 if self.padding == "same" else self.kernel_size

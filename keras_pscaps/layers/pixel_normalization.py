@@ -3,14 +3,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.layers.full_precision import FullPrecisionLayer
+from keras_pscaps.layers.pixel_range import as_levels, updated_range
+
+_LEAST_REAL_DEVIATION = 0.02
+_MOST_REAL_DEVIATION = 0.5
 
 
 @serializable
 class PixelNormalization(FullPrecisionLayer):
-    """Standardises raw pixels, 0 to 255, and carries the model's description in its config.
+    """Standardises pixels of any usual range, and carries the model's description in its config.
+
+    Trained on pixels that go below zero, it learns where their black and white lie.
 
     Args:
         mean: Per channel, for pixels scaled to 0..1.
@@ -29,6 +36,12 @@ class PixelNormalization(FullPrecisionLayer):
         self.mean = tuple(map(float, mean))
         self.std = tuple(map(float, std))
         self.info = info or {}
+        # Only its owner knows what range a user's own network takes.
+        self.reads_range = self.info.get("head") != "custom" or "pixel_range" in self.info
+
+    @property
+    def statistics(self) -> list[list[float]]:
+        return [list(self.mean), list(self.std)]
 
     # Held as text: Keras would wrap and track a nested dictionary as if it held weights.
     @property
@@ -39,10 +52,39 @@ class PixelNormalization(FullPrecisionLayer):
     def info(self, info: dict[str, Any]) -> None:
         self._info_json = json.dumps(dict(info))
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def build(self, input_shape: Shape) -> None:
+        if self.reads_range:
+            self.seen_range = self.add_weight(
+                name="seen_range",
+                shape=(3, len(self.mean)),
+                initializer="zeros",
+                trainable=False,
+                autocast=False,
+                aggregation="only_first_replica",
+            )
+
+    def load_own_variables(self, store: Any) -> None:
+        if len(store.keys()):  # older files have no range
+            super().load_own_variables(store)
+
+    def levels(self, images: Tensor, learn: bool = False) -> Tensor:
+        """The images from 0 to 255, as this model reads them."""
+        images = self.widen(images)
+        if not self.reads_range:
+            return images
+        seen = self.widen(self.seen_range)
+        if learn:
+            seen = updated_range(seen, ops.stop_gradient(images))
+            self.seen_range.assign(seen)
+        # Before a backbone that rescales its own pixels, these numbers do not describe the data.
+        are_real = all(_LEAST_REAL_DEVIATION < std < _MOST_REAL_DEVIATION for std in self.std)
+        return as_levels(images, self.statistics if are_real else None, seen)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         mean, std = np.array(self.mean), np.array(self.std)
         scale, offset = (x.astype(self.compute_dtype) for x in (1 / (255 * std), mean / std))
-        return self.widen(inputs) * self.widen(scale) - self.widen(offset)
+        levels = self.levels(inputs, learn=bool(training and self.trainable))
+        return levels * self.widen(scale) - self.widen(offset)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

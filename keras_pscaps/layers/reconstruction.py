@@ -6,6 +6,7 @@ from keras import layers, ops
 
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.layers.full_precision import FullPrecisionLayer
+from keras_pscaps.layers.pixel_range import Statistics, unstandardised
 from keras_pscaps.routing import length
 
 
@@ -21,6 +22,7 @@ class Reconstruction(FullPrecisionLayer):
         image_shape: The (height, width, channels) to draw.
         weight: The factor on the mean squared error of pixels scaled to 0..1.
         hidden_units: The sizes of the hidden layers.
+        statistics: The mean and the deviation by which the images are standardised, if they are.
     """
 
     def __init__(
@@ -28,12 +30,14 @@ class Reconstruction(FullPrecisionLayer):
         image_shape: Sequence[int],
         weight: float = 0.04,
         hidden_units: Sequence[int] = (512, 1024),
+        statistics: Statistics | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.image_shape = tuple(image_shape)
         self.weight = weight
         self.hidden_units = tuple(hidden_units)
+        self.statistics = statistics and tuple(map(tuple, statistics))
         sizes = [(units, "relu") for units in hidden_units] + [(math.prod(image_shape), "sigmoid")]
         self.dense_layers = [
             layers.Dense(units, activation, dtype=self.dtype_policy, name=f"dense{index}")
@@ -58,7 +62,7 @@ class Reconstruction(FullPrecisionLayer):
     def call(self, inputs: Sequence[Tensor], training: bool | None = None) -> Tensor:
         capsules, images = inputs
         if training:
-            target = self.widen(images) / 255
+            target = unstandardised(self.widen(images), self.statistics) / 255
             if tuple(images.shape[1:]) != self.image_shape:
                 target = ops.image.resize(target, self.image_shape[:2])
             drawn = self.decode(capsules, ops.argmax(length(capsules), axis=-1))
@@ -74,4 +78,5 @@ class Reconstruction(FullPrecisionLayer):
             "image_shape": self.image_shape,
             "weight": self.weight,
             "hidden_units": self.hidden_units,
+            "statistics": self.statistics,
         }

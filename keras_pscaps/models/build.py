@@ -12,6 +12,7 @@ from keras_pscaps.errors import InputError, check_choice, check_count
 from keras_pscaps.files import PathLike
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.backbones import BackboneChoice, get_backbone
+from keras_pscaps.models.class_order import follow_class_order
 from keras_pscaps.models.compiling import compile_model
 from keras_pscaps.models.heads import CAPSULE_HEADS, HEADS, NetworkSpec
 from keras_pscaps.models.info import DEFAULT_THRESHOLD
@@ -19,7 +20,7 @@ from keras_pscaps.models.precision import precision_scope
 from keras_pscaps.models.pretrained import assign_by_name, read_pretrained
 from keras_pscaps.presets import get_preset
 from keras_pscaps.recipes import Recipe, get_recipe
-from keras_pscaps.routing import Routing
+from keras_pscaps.routing import KMeansRouting, Routing
 
 _DEFAULT_WINDOW = 3
 _TURNS = 12
@@ -51,8 +52,12 @@ def build_model(
     depth: int | None = None,
     window: int | None = None,
     any_angle: bool = False,
+    primary_dim: int | None = None,
+    capsule_dim: int | None = None,
 ) -> keras.Model:
-    """Builds and compiles a model that maps raw pixels, 0 to 255, to (B, classes) scores.
+    """Builds and compiles a model that maps images to (B, classes) scores.
+
+    Its pixels may run from 0 to 255, from 0 to 1 or from −1 to 1, or be standardised.
 
     Args:
         head: `"ps"`, `"fc"`, `"cnn"`, `"gap"`, or `"gmp"` on a backbone. `"sabour"`, `"efficient"`
@@ -86,11 +91,14 @@ def build_model(
         window: For `"ps_window"`, the window's side in cells of the feature map. Defaults to 3.
         any_angle: A window head looks at 12 turned copies of each image. Trained on upright
             objects, it then finds them at any angle, and reports that angle.
+        primary_dim: The size of a primary capsule: 32, or 8 in a published network.
+        capsule_dim: The size of a class capsule: 8, or 16 in a published network.
     """
     check_channels_last()
     check_choice("head", head, HEADS)
     recipe = get_recipe(recipe)
     routing_options = _routing_options(head, routing, iterations, similarity, decoder)
+    sizes = _capsule_sizes(head, primary_dim=primary_dim, capsule_dim=capsule_dim)
     if dataset is not None:
         preset = get_preset(dataset)
         input_shape = input_shape or preset.shape
@@ -120,6 +128,7 @@ def build_model(
         "threshold": DEFAULT_THRESHOLD,
         "recipe": asdict(recipe),
         "decoder": decoder,
+        **sizes,
         **routing_options,
         "routing": routing.name if isinstance(routing, Routing) else routing_options["routing"],
         "backbone": trunk.name,
@@ -137,6 +146,8 @@ def build_model(
         check_choice("weights", weights, ["pretrained"])
         wanted, (info, trained) = info, read_pretrained(head, dataset)
         _check_pretrained_fits(info, wanted)
+        if isinstance(routing, Routing) and routing != KMeansRouting():
+            raise InputError("The pretrained weights have another routing. Use `with_routing`.")
         recipe = Recipe(**info["recipe"])
         mean, std = info.pop("mean"), info.pop("std")
 
@@ -160,6 +171,7 @@ def build_model(
             trunk,
             window,
             total_steps,
+            **sizes,
         )
         images = keras.Input(
             shape if HEADS[head].whole_network else (None, None, shape[2]),
@@ -174,6 +186,7 @@ def build_model(
     if trained is not None:
         assign_by_name(model, trained)
     compile_model(model, recipe, total_steps, learning_rate, jit_compile, steps_per_execution)
+    follow_class_order(model, is_trained=trained is not None)
     return model
 
 
@@ -192,6 +205,11 @@ def _routing_options(
         raise InputError(f"The {head!r} head takes no decoder. Leave it out, or use 'ps'.")
     if not traits.has_vector_capsules and (routing not in (None, head) or similarity != "dot"):
         raise InputError(f"The {head!r} head has EM routing. Leave out `routing` and `similarity`.")
+    if isinstance(routing, Routing) and (iterations, similarity) != (3, "dot"):
+        raise InputError(
+            "A `Routing` object has its own `iterations` and `similarity`. Give them to it, and "
+            "leave them out here."
+        )
     return {
         "routing": routing or traits.routing,
         "iterations": iterations,
@@ -199,9 +217,20 @@ def _routing_options(
     }
 
 
+def _capsule_sizes(head: str, **sizes: int | None) -> dict[str, int]:
+    given = {name: size for name, size in sizes.items() if size is not None}
+    for name, size in given.items():
+        check_count(name, size)
+        if HEADS[head].has_windows or not HEADS[head].has_vector_capsules:
+            raise InputError(f"The {head!r} head takes no `{name}`. Leave it out, or use 'ps'.")
+    return {name: int(size) for name, size in given.items()}
+
+
 def _check_pretrained_fits(info: dict[str, Any], wanted: dict[str, Any]) -> None:
     fixed = ("class_names", "input_shape", "routing", "iterations", "similarity", "decoder")
     clashes = [key for key in fixed if wanted[key] != info[key]]
+    usual = {"primary_dim": 32, "capsule_dim": 8}
+    clashes += [key for key, size in usual.items() if wanted.get(key, size) != size]
     if wanted["backbone"] != "paper" or wanted["depth"] not in (None, 3):
         clashes.append("backbone")
     if wanted["recipe"]["name"] != info["recipe"]["name"]:

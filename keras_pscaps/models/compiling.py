@@ -4,10 +4,10 @@ import keras
 
 from keras_pscaps.backends import BACKEND, has_gpu
 from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.metrics import Accuracy
 from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import ModelInfo, model_info
-from keras_pscaps.models.pixel_check import watch_pixels
-from keras_pscaps.optimizers import ConvMuon
+from keras_pscaps.optimizers import ConvMuon, CosineThenSteady
 from keras_pscaps.recipes import Recipe
 
 # A step of this small network is shorter than Python's overhead for launching it on a GPU.
@@ -31,14 +31,15 @@ def compile_model(
     if model.dtype_policy.name == "mixed_float16":
         # Keras would add this itself, but then not know to when it opens the saved model.
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    if jit_compile == "auto" and BACKEND == "tensorflow" and not has_gpu():
+        jit_compile = False  # Keras would count a GPU that the user has hidden
     model.compile(
         optimizer=optimizer,
         loss=loss or HEADS[info["head"]].loss(recipe),
-        metrics=None if loss else ["accuracy"],
+        metrics=None if loss else [Accuracy()],
         jit_compile=jit_compile,
         steps_per_execution=steps_per_execution or 1,
     )
-    watch_pixels(model)
 
 
 def build_metrics(model: keras.Model) -> None:
@@ -53,7 +54,8 @@ def fit_to_machine(model: keras.Model, xla: bool | None, one_device: bool) -> No
 
     This is for epochs that end with their data: Keras rounds `steps_per_epoch` up to whole calls.
     """
-    gpu = has_gpu()
+    # Under PyTorch, Keras has neither XLA nor several steps in a call.
+    gpu = has_gpu() and BACKEND != "torch"
     model.steps_per_execution = _GPU_STEPS_PER_EXECUTION if gpu and one_device else 1
     # JAX has only XLA, and Keras does not compile a distributed step with it.
     by_default = BACKEND == "jax" or (gpu and one_device)
@@ -74,11 +76,12 @@ def _optimizer(
     if total_steps is not None and recipe.peak_learning_rate is not None:
         peak = learning_rate or recipe.peak_learning_rate * recipe.head_rate(head, routing)
         warmup_steps = max(1, round(recipe.warmup * total_steps))
-        rate = keras.optimizers.schedules.CosineDecay(
+        rate = CosineThenSteady(
             peak / 25,
             decay_steps=max(1, int(total_steps) - warmup_steps),
             warmup_target=peak,
             warmup_steps=warmup_steps,
+            steady_rate=peak * recipe.learning_rate / recipe.peak_learning_rate,
         )
     if recipe.optimizer == "adam":
         return keras.optimizers.Adam(rate, epsilon=1e-8)

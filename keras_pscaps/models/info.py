@@ -6,9 +6,8 @@ from typing import Any, TypedDict, cast
 import keras
 
 from keras_pscaps.errors import InputError
-from keras_pscaps.layers import PixelNormalization
-from keras_pscaps.models.parts import LayerT as LayerT
-from keras_pscaps.models.parts import check_model, find_layers
+from keras_pscaps.layers import Capsule, PixelNormalization
+from keras_pscaps.models.parts import check_is_model, count_classes, find_layers, image_shape
 
 DEFAULT_THRESHOLD = 0.5
 _DEFAULTS_FOR_OLDER_FILES = {
@@ -30,6 +29,8 @@ class ModelInfo(TypedDict, total=False):
         turns: How many turned copies of an image it looks at, or 0 unless it knows any angle.
         window: A window head's window, in cells.
         grid: The fields of its `WindowGrid`.
+        white_level: The value of white in its training files, if they had more than 8 bits.
+        flip: Whether `train` mirrored a classifier's images.
         plan: The fields of the `Plan` by which a detector was trained.
     """
 
@@ -46,6 +47,11 @@ class ModelInfo(TypedDict, total=False):
     iterations: int | None
     similarity: str | None
     decoder: bool
+    primary_dim: int
+    capsule_dim: int
+    pixel_range: list[float]
+    white_level: float | None
+    flip: bool
     backbone: str
     depth: int | None
     pretrained_layers: Sequence[str]
@@ -57,16 +63,21 @@ class ModelInfo(TypedDict, total=False):
 
 
 def with_info(
-    model: keras.Model, class_names: Sequence[str], input_shape: Sequence[int]
+    model: keras.Model,
+    class_names: Sequence[str],
+    input_shape: Sequence[int],
+    pixel_range: Sequence[float] | None = None,
 ) -> keras.Model:
     """Your own network, with the facts that `predict`, `evaluate` and `export` need.
 
-    The result has the same layers and scores, and keeps the facts when it is saved.
+    The result has the same layers and scores, and keeps the facts when it is saved. Give the
+    `pixel_range` that it was trained on, such as (0, 1), and it also takes every other range.
     """
-    check_model(model)
-    names, channels = [str(name) for name in class_names], model.inputs[0].shape[-1]
-    if not len(names) == len(set(names)) == model.outputs[0].shape[-1]:
-        raise InputError(f"Give each of {model.outputs[0].shape[-1]} classes its own name.")
+    names, channels = [str(name) for name in class_names], image_shape(model)[2]
+    if not len(names) == len(set(names)) == count_classes(model):
+        raise InputError(f"Give each of {count_classes(model)} classes its own name.")
+    if pixel_range is not None and not (len(pixel_range) == 2 and pixel_range[0] < pixel_range[1]):
+        raise InputError(f"`pixel_range` is (black, white). Received: {pixel_range}")
     if len(input_shape) != 3 or input_shape[2] != channels:
         raise InputError(f"`input_shape` is (height, width, {channels}). Received: {input_shape}")
     facts: dict[str, Any] = {
@@ -77,14 +88,22 @@ def with_info(
         "input_shape": [*map(int, input_shape)],
         "threshold": DEFAULT_THRESHOLD,
     }
-    images = keras.Input(model.inputs[0].shape[1:], name="images")
-    unchanged = PixelNormalization([0] * channels, [1 / 255] * channels, facts)(images)
-    return keras.Model(images, model(unchanged), name=model.name)
+    black, white = map(float, (0, 255) if pixel_range is None else pixel_range)
+    if pixel_range is not None:
+        facts["pixel_range"] = [black, white]
+    mean, std = -black / (white - black), 1 / (white - black)
+    images = keras.Input(image_shape(model), name="images")
+    pixels = PixelNormalization([mean] * channels, [std] * channels, facts)(images)
+    return keras.Model(images, model(pixels), name=model.name)
+
+
+def pixel_levels(model: keras.Model, images: Any) -> Any:
+    """A batch of images from 0 to 255, as this model reads their range."""
+    return _carrier(model).levels(images)
 
 
 def _carrier(model: keras.Model) -> PixelNormalization:
-    if not isinstance(model, keras.Model):
-        check_model(model)
+    check_is_model(model)
     for layer in find_layers(model, PixelNormalization):
         if layer.info:
             return layer
@@ -104,16 +123,20 @@ def model_info(model: keras.Model) -> ModelInfo:
         "mean": list(carrier.mean),
         "std": list(carrier.std),
     }
+    if info.get("routing") and (routed := find_layers(model, Capsule)):
+        algorithm = routed[-1].algorithm
+        derived["routing"] = algorithm.name
+        derived |= {name: getattr(algorithm, name, None) for name in ("iterations", "similarity")}
     return cast(ModelInfo, _DEFAULTS_FOR_OLDER_FILES | info | derived)
 
 
 def info_or_defaults(model: keras.Model) -> ModelInfo:
     """`model_info`, or for a user's own network numbered classes and the default threshold."""
-    check_model(model)
+    count = count_classes(model)
     try:
         return model_info(model)
     except InputError:
-        names = [str(index) for index in range(model.outputs[0].shape[-1])]
+        names = [str(index) for index in range(count)]
         return {"class_names": names, "threshold": DEFAULT_THRESHOLD}
 
 
@@ -134,16 +157,15 @@ def check_threshold(threshold: float) -> None:
 
 
 def has_fixed_size(model: keras.Model) -> bool:
-    check_model(model)
-    return None not in model.inputs[0].shape[1:3]
+    return None not in image_shape(model)[:2]
 
 
 def require_any_size(model: keras.Model, task: str) -> None:
     if has_fixed_size(model):
-        height, width = model.inputs[0].shape[1:3]
+        height, width, _ = image_shape(model)
         raise InputError(
             f"{task} needs a model that takes any image size, and {model.name!r} has a fixed input "
-            f"size of {height}×{width}: its weights are tied to positions, so a wider image does "
-            "not fit. Score it on single images (`objects=[1]`, `--objects 1`), or use the 'ps' "
-            "head."
+            f"size of {height}×{width}, so a wider image does not fit. Score it on single images "
+            "(`objects=[1]`, `--objects 1`), use the 'ps' head, or start your own network with "
+            "`keras.Input((None, None, channels))`."
         )

@@ -10,9 +10,9 @@ from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.build import build_model
+from keras_pscaps.models.class_order import follow_class_order
 from keras_pscaps.models.info import update_info
-from keras_pscaps.models.parts import all_layers, find_layers
-from keras_pscaps.models.pixel_check import watch_pixels
+from keras_pscaps.models.parts import all_layers, can_be_copied, find_layers
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.pretrained import assign_by_name, list_pretrained, read_shipped
 from keras_pscaps.recipes import Recipe
@@ -35,6 +35,11 @@ def load_model(source: PathLike) -> keras.Model:
             f"model. Give the .keras file that it was exported from, such as {MODEL_FILE} in the "
             "run folder."
         )
+    elif path.suffix in (".onnx", ".tflite"):
+        raise InputError(
+            f"{path} is an export, which only `Detector`, `detect`, `evaluate`, `track` and "
+            "`serve` open, and only if it is a detector's. Give the .keras file or the run folder."
+        )
     elif not path.is_file():
         if str(source) in list_pretrained():
             return build_model("ps", str(source), weights="pretrained", precision="float32")
@@ -46,10 +51,11 @@ def load_model(source: PathLike) -> keras.Model:
             f"{MODEL_FILE}, or a pretrained model: {names}."
         )
     model = open_keras_file(path, compile=False)
-    if any(layer.dtype_policy.name != "float32" for layer in all_layers(model)):
+    is_mixed = any(layer.dtype_policy.name != "float32" for layer in all_layers(model))
+    if is_mixed and can_be_copied(model):
         model = float32_copy(model)
     if find_layers(model, PixelNormalization):
-        watch_pixels(model)
+        follow_class_order(model, is_trained=True)
     return model
 
 

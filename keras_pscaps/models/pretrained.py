@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from keras_pscaps.errors import InputError, check_choice
+from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.info import model_info
 from keras_pscaps.presets import TASKS
 
@@ -26,7 +27,9 @@ def list_pretrained(task: str = "classify") -> list[str]:
 
 
 def weights_by_name(model: keras.Model) -> dict[str, keras.Variable]:
-    return {f"{layer.name}/{w.name}": w for layer in model.layers for w in layer.weights}
+    """Without the learnt range of pixels, since shipped models are trained on 0 to 255."""
+    layers = (layer for layer in model.layers if not isinstance(layer, PixelNormalization))
+    return {f"{layer.name}/{w.name}": w for layer in layers for w in layer.weights}
 
 
 def assign_by_name(model: keras.Model, arrays: Mapping[str, np.ndarray]) -> None:

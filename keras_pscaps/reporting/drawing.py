@@ -13,6 +13,7 @@ import numpy as np
 from keras_pscaps.data.boxes import sides
 from keras_pscaps.files import PathLike, atomic_path
 from keras_pscaps.owned import PICTURE_MARK
+from keras_pscaps.pixels import black_and_white
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,11 +69,12 @@ def saved_figure(path: PathLike, width: float, height: float) -> Iterator["Figur
 
 def as_rgb(image: np.ndarray) -> np.ndarray:
     shown = image if image.shape[-1] == 3 else image.mean(axis=-1, keepdims=True).repeat(3, -1)
-    return np.clip(shown / 255, 0, 1)
+    black, white = black_and_white(image)
+    return np.clip((shown - black) / (white - black), 0, 1)
 
 
 def overlay(image: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
-    """Lays a map in 0..1 over an image in 0..255."""
+    """Lays a map in 0..1 over an image."""
     import matplotlib
 
     return 0.45 * as_rgb(image) + 0.55 * matplotlib.colormaps["turbo"](heatmap)[..., :3]

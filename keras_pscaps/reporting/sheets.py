@@ -12,7 +12,8 @@ from keras_pscaps.explain.maps import first_layer_map, map_runner
 from keras_pscaps.files import PathLike
 from keras_pscaps.inference import model_images
 from keras_pscaps.layers import Capsule
-from keras_pscaps.models.info import find_layers, info_or_defaults
+from keras_pscaps.models.info import info_or_defaults
+from keras_pscaps.models.tracing import inner_layers
 from keras_pscaps.reporting.drawing import Panel, as_rgb, overlay, save_sheet, saved_figure
 
 
@@ -46,7 +47,10 @@ def save_comparison_sheet(
         [Panel(overlay(*pair), "First layer") for pair in zip(images, stem_maps, strict=True)],
     ]
     for title, model in models.items():
-        unrouted = has_couplings(model) and find_layers(model, Capsule)[0].routing == "uniform"
+        routings = {
+            each.algorithm.name for each in inner_layers(model) if isinstance(each, Capsule)
+        }
+        unrouted = routings == {"uniform"} and has_couplings(model)
         found = map_runner(model, "heatmap", grad_cam=unrouted)(images)
         names = info_or_defaults(model)["class_names"]
         heading = f"{title}, {'Grad-CAM' if unrouted else heatmap_name(model)}\n"

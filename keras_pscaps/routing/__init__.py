@@ -13,10 +13,8 @@ from keras_pscaps.routing.uniform import UniformRouting, uniform_routing
 from keras_pscaps.routing.vectors import direction, exponential_squash, length, squash
 from keras_pscaps.routing.votes import BuiltVotes, SharedVotes, Votes
 
-ROUTINGS = ("kmeans", "dynamic", "uniform", "attention")
-
 __all__ = [
-    "ROUTINGS", "SIMILARITIES", "AttentionRouting", "BuiltVotes", "DynamicRouting",
+    "SIMILARITIES", "AttentionRouting", "BuiltVotes", "DynamicRouting",
     "KMeansRouting", "Routed", "Routing", "SharedVotes", "UniformRouting", "Votes", "direction",
     "dynamic_routing", "em_routing", "exponential_squash", "get_routing", "kmeans_routing",
     "length", "routing_names", "squash", "uniform_routing",

@@ -1,5 +1,6 @@
 """What a routing is, and how one is found by its name."""
 
+import copy
 import inspect
 from typing import Any, ClassVar, NamedTuple
 
@@ -28,10 +29,25 @@ class Routing:
     """
 
     name: ClassVar[str]
+    _in_use = False
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
         _KINDS[cls.name] = cls
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._in_use:
+            raise InputError(
+                f"The `{name}` of a layer's routing cannot be changed. Use `with_routing(model, "
+                "...)` for the same weights under another routing."
+            )
+        object.__setattr__(self, name, value)
+
+    def for_a_layer(self) -> "Routing":
+        """A copy that can no longer change, so that a layer always runs what it saves."""
+        own = copy.copy(self)
+        vars(own)["_in_use"] = True
+        return own
 
     def route(self, votes: Votes, *weights: Tensor) -> Routed:
         """`weights` are those of `weight_shapes`, in order."""
@@ -42,7 +58,7 @@ class Routing:
         return {}
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, **vars(self)}
+        return {"name": self.name} | {k: v for k, v in vars(self).items() if k != "_in_use"}
 
 
 def routing_names() -> list[str]:

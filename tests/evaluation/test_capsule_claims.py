@@ -29,7 +29,9 @@ def test_an_attack_on_a_linear_model_moves_each_pixel_by_its_reach(steps):
     )
     model.set_weights([np.array([[1, 0], [0, 1], [0, 1]]), np.zeros(2)])
     singles = Split(np.array([100, 100, 250], np.uint8).reshape(1, 1, 3, 1), np.array([0]))
-    assert_close(Attacker(model).misleading(singles, 20, steps).ravel(), np.array([80, 120, 255]))
+    assert_close(
+        Attacker(model).misleading(singles, 20 / 255, steps).ravel(), np.array([80, 120, 255])
+    )
 
 
 @pytest.mark.slow

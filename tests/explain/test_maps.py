@@ -90,11 +90,6 @@ def test_map_scores_beat_their_controls(mnist_model, digits):
     assert scores["class_maps"]["deletion"] < scores["random"]["deletion"]
 
 
-def test_unit_range_floats_get_a_warning(mnist_model, digits):
-    with pytest.warns(UserWarning, match="0 to 255"):
-        kp.probam(mnist_model, digits[0][:1] / 255)
-
-
 def test_the_comparison_sheet_shows_a_map_without_routing_too(monkeypatch):
     panels = []
     monkeypatch.setattr(sheets, "save_sheet", lambda _, drawn, *__, **___: panels.extend(drawn))

@@ -4,10 +4,9 @@ import pytest
 from helpers import assert_close, normal
 
 import keras_pscaps as kp
-from keras_pscaps.routing import ROUTINGS
 
 
-@pytest.mark.parametrize("routing", ROUTINGS)
+@pytest.mark.parametrize("routing", ["kmeans", "dynamic", "uniform", "attention"])
 def test_each_window_is_a_fully_connected_layer(routing):
     x, conv = normal(2, 5, 8, 2, 3), kp.ConvCapsule(4, 5, 3, 2, routing=routing)
     outputs, full = conv(x), kp.FCCapsule(4, 5, routing)

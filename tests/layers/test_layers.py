@@ -54,7 +54,7 @@ def test_many_outputs_route_as_built_votes_do(route):
         assert_close(ours, theirs, 1e-4)
 
 
-@pytest.mark.parametrize("name", routing.ROUTINGS)
+@pytest.mark.parametrize("name", ["kmeans", "dynamic", "uniform", "attention"])
 def test_ps_never_builds_the_votes(name):
     layer, x = kp.PSCapsule(7, 8, routing=name), normal(2, 101, 4)
     layer.build(x.shape)

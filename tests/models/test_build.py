@@ -16,7 +16,6 @@ from helpers import (
 
 import keras_pscaps as kp
 from keras_pscaps.layers import PixelNormalization
-from keras_pscaps.models import compiling
 from keras_pscaps.models.heads import HEADS
 from keras_pscaps.recipes import RECIPES
 
@@ -39,7 +38,9 @@ def test_heads_train_under_xla_and_reload(head, monkeypatch):
     images, labels = shapes_data(9, side)
     traced, call = [], PixelNormalization.call
     monkeypatch.setattr(
-        PixelNormalization, "call", lambda self, x: traced.append(x.shape) or call(self, x)
+        PixelNormalization,
+        "call",
+        lambda self, x, **k: traced.append(x.shape) or call(self, x, **k),
     )
     losses = model.fit(images, labels, batch_size=8, epochs=4, verbose=0).history["loss"]
     assert model.jit_compile
@@ -151,11 +152,12 @@ def test_a_heads_rate_yields_to_a_given_one():
 
 
 def test_gpu_defaults(monkeypatch):
-    assert not small_model().jit_compile or compiling.has_gpu()
     gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind=None: [gpu])
-    model = small_model()
-    assert model.jit_compile
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: [])
+    assert not small_model().jit_compile
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind=None: [gpu])
+    assert small_model().jit_compile
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import assert_close, save_image, scores_of
+import tensorflow as tf
+from helpers import assert_close, save_image, scores_of, to_numpy
 from keras import layers
 
 import keras_pscaps as kp
@@ -21,8 +22,9 @@ def head():
 
 def nested():
     inner, images = keras.Input((None, None, 1)), keras.Input((None, None, 1))
-    x = keras.Model(inner, layers.BatchNormalization()(convolution()(inner)))(images)
-    return keras.Model(images, keras.Sequential(head())(x))
+    flipped = layers.RandomFlip()(inner)
+    x = keras.Model(inner, layers.BatchNormalization()(convolution()(flipped)))(images)
+    return keras.Model(images, keras.Sequential([layers.Dropout(0.5), *head()])(x) / 2)
 
 
 def added():
@@ -32,19 +34,47 @@ def added():
     return model
 
 
-@pytest.mark.parametrize("make", [nested, added])
+class Subclassed(keras.Model):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.parts = [layers.RandomFlip(), convolution(), *head()]
+
+    def call(self, images):
+        for part in self.parts:
+            images = part(images)
+        return images
+
+
+@pytest.mark.parametrize("make", [nested, added, Subclassed])
 @pytest.mark.slow
-def test_maps_scores_and_export_leave_the_model_as_it_was(make, digits):
-    model, images = make(), digits[0][:2]
-    before = scores_of(model, images)
+def test_every_tool_runs_the_model_as_inference_does_and_leaves_it_so(make, digits):
+    model, images, few = make(), digits[0][:2], (digits[0][:8], digits[1][:8])
+    before = to_numpy(model(images / 1, training=False))
     for function in (kp.probam, kp.grad_cam, kp.first_layer_map):
         maps = function(model, images)
         assert (maps.shape[:3], maps.max()) == ((2, 28, 28), pytest.approx(1, abs=1e-3))
-    assert len(kp.locate(model, images)) == 2
-    assert 0 <= kp.evaluate(model, digits)["sa"] <= 1
+    for found, scores in zip(kp.locate(model, images, threshold=0), before, strict=True):
+        assert_close(np.array([each.score for each in found]), np.sort(scores)[::-1])
+    assert kp.look_inside(model, images).positions == (12, 12)
+    right = to_numpy(model(few[0] / 1, training=False)).argmax(axis=1) == few[1]
+    assert kp.evaluate(model, few)["sa"] == right.mean()
     kp.export(model, "served")
+    served = tf.saved_model.load("served")
+    for endpoint in (served.serve, served.explain):
+        assert_close(endpoint(images.astype("float32"))["scores"], before)
     model.save("after.keras")
-    assert_close(scores_of(kp.load_model("after.keras"), images), before)
+    loaded = keras.models.load_model("after.keras", {"Subclassed": Subclassed})
+    assert_close(loaded(images / 1, training=False), before)
+
+
+@pytest.mark.slow
+def test_callbacks_watch_a_subclass_that_fit_builds(digits):
+    model, few = Subclassed(), (digits[0][:8], digits[1][:8])
+    model.compile("sgd", kp.MarginLoss(), run_eagerly=True)
+    watchers = [kp.Top2Evaluation(kp.make_scenes(few, 10)), kp.ProbAMCallback(few, num_images=1)]
+    history = model.fit(few[0] / 1, few[1], callbacks=watchers, verbose=0).history
+    assert history["ta"] == [kp.evaluate(model, few)["ta"]]
+    assert Path("heatmaps/epoch_001.png").exists()
 
 
 def test_grad_cam_of_a_confident_softmax(digits):
@@ -55,14 +85,11 @@ def test_grad_cam_of_a_confident_softmax(digits):
     assert kp.grad_cam(model, digits[0][:4]).max() == pytest.approx(1, abs=1e-3)
 
 
-@pytest.mark.parametrize("function", [kp.probam, kp.grad_cam, kp.locate, kp.detect])
+@pytest.mark.parametrize("function", [kp.probam, kp.grad_cam, kp.locate])
 def test_a_model_that_cannot_serve_says_why(function):
-    class Own(keras.Model):
-        def call(self, images):
-            return images
-
     unfinished = keras.Sequential([keras.Input((8, 8, 1)), convolution()])
-    for model, lack in ((Own(), "subclass"), (unfinished, "CapsuleLength"), ("run", "load_model")):
+    lacks = (Subclassed(), "Call it once"), (unfinished, "CapsuleLength"), ("run", "load_model")
+    for model, lack in lacks:
         with pytest.raises(kp.InputError, match=lack):
             function(model, np.zeros((1, 8, 8, 1)))
 
@@ -81,6 +108,9 @@ def test_facts_attach_to_any_model_and_are_saved_with_it(digits):
     kp.save_model(kp.with_info(model, names, (28, 28, 1)), "mine.keras")
     file = save_image(Path("digit.png"), digits[0][0])
     (found,) = kp.predict_files(kp.load_model("mine.keras"), file)
-    assert_close(np.array([found.scores[name] for name in names]), model(digits[0][:1] / 1)[0])
+    assert_close(
+        np.array([found.scores[name] for name in names]),
+        model(digits[0][:1] / 1, training=False)[0],
+    )
     with pytest.raises(kp.InputError, match="each of 10 classes"):
         kp.with_info(model, names[:3], (28, 28, 1))

@@ -9,8 +9,10 @@ import numpy as np
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.backbones.base import Backbone, neck
 from keras_pscaps.models.parts import all_layers, rebuilt
+from keras_pscaps.models.tracing import trace
 
 _PROBE_SIDES = (256, 512)
+_GREYS = (64, 192)
 
 
 def as_backbone(
@@ -28,8 +30,8 @@ def as_backbone(
     Args:
         model: A Functional or Sequential model, nested or not, of any input size.
         channels: The images' channels.
-        mean: The mean that it expects, for pixels scaled to 0..1. If it rescales raw pixels
-            itself, give `[0]`, and `[1 / 255]` for `std`.
+        mean: The mean that it expects, for pixels scaled to 0..1. Leave it out for a model that
+            rescales its own pixels, as most of `keras.applications` do.
         std: Likewise.
         pretrained: Its kernels come trained, so they take smaller steps.
     """
@@ -46,6 +48,8 @@ def as_backbone(
             "any size to one feature map (batch, rows, columns, features). Cut it before its "
             f"pooling and dense layers, as `include_top=False` does. Keras said: {error}"[:500]
         ) from error
+    if mean is None:
+        mean, std = _own_scaling(flexible, channels)
     return Backbone(
         lambda pixels: neck(flexible(pixels)),
         stride,
@@ -55,6 +59,28 @@ def as_backbone(
         object_size=max(64, 4 * stride),
         pretrained_layers=[layer.name for layer in all_layers(flexible)] if pretrained else (),
     )
+
+
+def _own_scaling(model: keras.Model, channels: int) -> tuple[list[float] | None, ...]:
+    """The mean and the deviation that leave pixels as the model's own first steps expect them.
+
+    Two greys are followed to its first kernel, so it does not matter how those steps are written.
+    """
+    shape = (len(_GREYS), _PROBE_SIDES[0], _PROBE_SIDES[0], channels)
+    greys = np.broadcast_to(np.reshape(_GREYS, (-1, 1, 1, 1)), shape).astype("float32")
+    steps = trace(model, greys)[1]
+    first = next(
+        (s for s in steps if any(w.name.endswith("kernel") for w in s.layer.weights)), None
+    )
+    if first is None or not keras.ops.is_tensor(first.inputs):
+        return None, None
+    dark, light = np.median(keras.ops.convert_to_numpy(first.inputs).reshape(2, -1), axis=1)
+    gain = abs(light - dark) / np.ptp(_GREYS)
+    if gain > 1.5:
+        return [0.0], [1.0]  # it stretches pixels from 0 to 1
+    if gain < 0.1 or abs(dark - _GREYS[0]) > 32:
+        return [0.0], [1 / 255]  # it shrinks or centres pixels from 0 to 255
+    return None, None
 
 
 def read_backbone(path: Path, channels: int) -> Backbone:

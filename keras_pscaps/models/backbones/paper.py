@@ -5,13 +5,7 @@ from functools import partial
 from keras import layers
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.models.backbones.base import (
-    FEATURES,
-    STEM,  # noqa: F401 - released under this module's name
-    Backbone,
-    conv_bn,
-    fan_in_uniform,  # noqa: F401 - likewise
-)
+from keras_pscaps.models.backbones.base import FEATURES, Backbone, conv_bn
 
 _BLOCKS_PER_STAGE = 3
 _OBJECT_SIZE = 36

@@ -6,7 +6,6 @@ from keras_pscaps.models.heads.base import SCORES, Head, NetworkSpec, over_all_t
 
 HEADS = pooled.HEADS | published.HEADS | windowed.HEADS
 CAPSULE_HEADS = tuple(name for name, head in HEADS.items() if head.has_vector_capsules)
-FIRST_LAYERS = {name: head.first_layer for name, head in HEADS.items()}
 _OURS = frozenset(HEADS)
 
 
@@ -18,6 +17,6 @@ def register_head(name: str, head: Head) -> None:
 
 
 __all__ = [
-    "CAPSULE_HEADS", "FIRST_LAYERS", "HEADS", "SCORES", "Head", "NetworkSpec", "over_all_turns",
+    "CAPSULE_HEADS", "HEADS", "SCORES", "Head", "NetworkSpec", "over_all_turns",
     "register_head",
 ]  # fmt: skip

@@ -38,6 +38,8 @@ class NetworkSpec:
     backbone: Backbone | None = None
     window: int = 3
     total_steps: int | None = None
+    primary_dim: int | None = None
+    capsule_dim: int | None = None
 
     @property
     def stages(self) -> int:
@@ -49,7 +51,7 @@ class NetworkSpec:
         return self.backbone or paper_backbone(self.stages)
 
     def features(self, images: Tensor) -> Tensor:
-        """The backbone's feature map of raw pixels."""
+        """The backbone's feature map of the model's input."""
         return self.trunk.features(self.normalization(images))
 
 
@@ -100,7 +102,9 @@ def over_all_turns(network: Callable[[Tensor], Tensor], images: Tensor, info: Mo
     return BestTurn(info["turns"], **info["grid"], name="best_turn")([windows, images])[0]
 
 
-def capsule_scores(capsules: Tensor, images: Tensor, spec: NetworkSpec) -> Tensor:
+def capsule_scores(capsules: Tensor, spec: NetworkSpec) -> Tensor:
     if spec.decoder:
-        capsules = Reconstruction(spec.input_shape, name="decoder")([capsules, images])
+        pixels = spec.normalization
+        decoder = Reconstruction(spec.input_shape, statistics=pixels.statistics, name="decoder")
+        capsules = decoder([capsules, pixels.output])
     return CapsuleLength(name=SCORES)(capsules)

@@ -20,19 +20,22 @@ def _ps(images: Tensor, spec: NetworkSpec) -> Tensor:
     x = spec.features(images)
     # The gate's grid is that of our own backbones, whose cell i is centred on pixel i × stride.
     if spec.recipe.flat_contrast and spec.trunk.offset == 0.5:
-        std = spec.normalization.std
-        threshold = spec.recipe.flat_contrast * 255 * sum(std) / len(std)
-        x = ContrastGate(spec.trunk.stride, threshold, name="contrast_gate")([x, images])
-    x = PrimaryCapsReshape(gain=spec.recipe.ps_gain, name="primary_capsules")(x)
-    x = PSCapsule(spec.num_classes, 8, **spec.routing_options, name="ps_head")(x)
-    return capsule_scores(x, images, spec)
+        pixels = spec.normalization
+        threshold = spec.recipe.flat_contrast * 255 * sum(pixels.std) / len(pixels.std)
+        gate = ContrastGate(spec.trunk.stride, threshold, pixels.statistics, name="contrast_gate")
+        x = gate([x, pixels.output])
+    return _through_capsules(x, spec, PSCapsule, spec.recipe.ps_gain, "ps_head")
 
 
 def _fc(images: Tensor, spec: NetworkSpec) -> Tensor:
     x = AdaptiveAveragePool(4, name="pool")(spec.features(images))
-    x = PrimaryCapsReshape(gain=spec.recipe.fc_gain, name="primary_capsules")(x)
-    x = FCCapsule(spec.num_classes, 8, **spec.routing_options, name="fc_head")(x)
-    return capsule_scores(x, images, spec)
+    return _through_capsules(x, spec, FCCapsule, spec.recipe.fc_gain, "fc_head")
+
+
+def _through_capsules(x: Tensor, spec: NetworkSpec, kind: type, gain: float, name: str) -> Tensor:
+    x = PrimaryCapsReshape(spec.primary_dim or 32, gain, name="primary_capsules")(x)
+    x = kind(spec.num_classes, spec.capsule_dim or 8, **spec.routing_options, name=name)(x)
+    return capsule_scores(x, spec)
 
 
 def _cnn(images: Tensor, spec: NetworkSpec) -> Tensor:

@@ -29,8 +29,8 @@ def _sabour(images: Tensor, spec: NetworkSpec) -> Tensor:
     _check_side("sabour", spec, 17)
     x = layers.Conv2D(256, 9, activation="relu", name=STEM)(spec.normalization(images))
     x = layers.Conv2D(256, 9, strides=2, name=FEATURES)(x)
-    x = PrimaryCapsReshape(8, squash=True, name="primary_capsules")(x)
-    return _class_capsule_scores(x, images, spec, "sabour_head", stddev=0.05)
+    x = PrimaryCapsReshape(spec.primary_dim or 8, squash=True, name="primary_capsules")(x)
+    return _class_capsule_scores(x, spec, "sabour_head", stddev=0.05)
 
 
 def _efficient(images: Tensor, spec: NetworkSpec) -> Tensor:
@@ -43,18 +43,20 @@ def _efficient(images: Tensor, spec: NetworkSpec) -> Tensor:
         norm = FEATURES if name == "conv4" else f"{name}_bn"
         x = FusedBatchNormalization(momentum=0.9, name=norm)(x)
     x = layers.DepthwiseConv2D(x.shape[1:3], name="primary_conv")(x)
-    x = PrimaryCapsReshape(8, squash="exponential", name="primary_capsules")(x)
-    return _class_capsule_scores(x, images, spec, "efficient_head", stddev=0.1)
+    x = PrimaryCapsReshape(spec.primary_dim or 8, squash="exponential", name="primary_capsules")(x)
+    return _class_capsule_scores(x, spec, "efficient_head", stddev=0.1)
 
 
-def _class_capsule_scores(
-    primary: Tensor, images: Tensor, spec: NetworkSpec, name: str, stddev: float
-) -> Tensor:
+def _class_capsule_scores(primary: Tensor, spec: NetworkSpec, name: str, stddev: float) -> Tensor:
     start = initializers.RandomNormal(stddev=stddev)
     layer = FCCapsule(
-        spec.num_classes, 16, **spec.routing_options, kernel_initializer=start, name=name
+        spec.num_classes,
+        spec.capsule_dim or 16,
+        **spec.routing_options,
+        kernel_initializer=start,
+        name=name,
     )
-    return capsule_scores(layer(primary), images, spec)
+    return capsule_scores(layer(primary), spec)
 
 
 def _em(images: Tensor, spec: NetworkSpec) -> Tensor:
