@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-import random
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,9 +18,11 @@ Batch = tuple[np.ndarray, np.ndarray]
 
 
 def seed_or_global(seed: int | None) -> int:
-    """Without a seed, one is drawn from the generator that `keras.utils.set_random_seed` sets."""
+    """Without a seed, the last one given to `keras.utils.set_random_seed`, or else 0."""
     if seed is None:
-        return random.getrandbits(32)
+        # If Keras is not loaded, nobody has set its seed.
+        seeding = sys.modules.get("keras.src.utils.rng_utils")
+        return (seeding and seeding.get_random_seed()) or 0
     check_count("seed", seed, minimum=0)
     return seed
 
