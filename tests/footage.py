@@ -1,15 +1,23 @@
-"""Tiny videos and streams of coloured squares."""
+"""Tiny videos and streams of coloured squares, and a detector of such squares."""
 
 import io
+import itertools
 import threading
 import time
+import warnings
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import av
 import numpy as np
 from PIL import Image
+from scipy import ndimage
+
+from keras_pscaps.data.decode import UnreadableImageError, open_image
+from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.detector import Detector
 
 COLOURS = {"red": (230, 20, 20), "green": (20, 230, 20), "blue": (20, 20, 230)}
 
@@ -75,3 +83,43 @@ def network_camera(images, before=lambda number: time.sleep(0.01)):
 
 def difference(first, second):
     return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+def find_squares(image, file=None):
+    pixels, labels, boxes = np.asarray(image.convert("RGB")), [], []
+    for label in range(len(COLOURS)):
+        for rows, columns in ndimage.find_objects(ndimage.label(pixels[..., label] > 140)[0]):
+            labels.append(label)
+            boxes.append([columns.start, rows.start, columns.stop, rows.stop])
+    boxes, scores = np.array(boxes, float).reshape(-1, 4), np.full(len(labels), 0.9)
+    return Detections(
+        np.array(labels, int), scores, boxes, [*COLOURS], image.size[::-1], file, image
+    )
+
+
+def use_square_detector(monkeypatch, before=lambda: None):
+    """Every `Detector` then finds squares, with no network, and calls `before` for each picture."""
+
+    def each(self, images, skip_corrupt=False, threshold=None, **_):
+        for source in [images] if isinstance(images, bytes | Image.Image) else images:
+            before()
+            try:
+                image = open_image(io.BytesIO(source) if isinstance(source, bytes) else source)
+            except UnreadableImageError as error:
+                if not skip_corrupt:
+                    raise
+                warnings.warn(str(error), stacklevel=1)
+                continue
+            found = find_squares(image, source if isinstance(source, str) else None)
+            yield found[found.scores >= (threshold or 0.5)]
+
+    info = {"class_names": [*COLOURS], "threshold": 0.5, "turns": 0}
+    monkeypatch.setattr(Detector, "__init__", lambda self, model: setattr(self, "info", info))
+    monkeypatch.setattr(Detector, "each", each)
+    monkeypatch.setattr(Detector, "search", lambda *_, **__: SimpleNamespace(threshold=0.5))
+
+
+def at_call(number, action):
+    """A function that does nothing, except on that call, counted from 0."""
+    calls = itertools.count()
+    return lambda *_: next(calls) == number and action()

@@ -11,10 +11,10 @@ from PIL import Image, PngImagePlugin
 
 from keras_pscaps.data.clips.sources import is_address
 from keras_pscaps.detection.detections import Detections
-from keras_pscaps.files import PathLike, atomic_path, unused_path
+from keras_pscaps.files import PathLike, atomic_path, plain_stem, unused_path
 
 _KEY = "keras_pscaps"
-# File systems allow 255 bytes, and a name also gets a number, an ending and a suffix.
+# File systems allow 255 bytes, and a shortened name gets a checksum.
 _MOST_BYTES = 200
 _NOT_IN_A_NAME = r'[\x00-\x1f\x7f<>:"/\\|?*]'
 _SPECIAL_START = r"^(?:[. ]|(?=_not$|(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).)"
@@ -66,15 +66,11 @@ def class_folder(name: str) -> str:
     """The class's own name, but for characters that a folder cannot have, which become %2F."""
     unsafe = re.compile(f"{_NOT_IN_A_NAME}|{_SPECIAL_START}|[. ]$", re.IGNORECASE)
     folder = unsafe.sub(lambda match: f"%{ord(match[0]):02X}", name)
-    short = _shortened(folder)
+    short = folder.encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")
     return folder if short and short == folder else f"{short}~{zlib.crc32(ascii(name).encode()):x}"
 
 
 def output_stem(file: str | None, frame: int | None = None) -> str:
     """The start of a name for what is made from a photo, whatever that photo is called."""
-    stem = _shortened(re.sub(_NOT_IN_A_NAME, "_", Path(file or "").stem).lstrip(".")) or "photo"
+    stem = plain_stem(Path(file or "").stem)
     return stem if frame is None else f"{stem}_{frame:06d}"
-
-
-def _shortened(name: str) -> str:
-    return name.encode(errors="replace")[:_MOST_BYTES].decode(errors="ignore")

@@ -110,9 +110,13 @@ def _heading(found: Detections) -> str:
     return f"{len(found)} object(s): {counts_text(found.counts)}" if found else "No object found"
 
 
+def legible_side(found: Detections) -> int:
+    return max(*found.size, _LEAST_SIDE)
+
+
 def captioned(found: Detections, most_side: int = _MOST_SIDE) -> Image.Image:
     """The annotated photo at a size for a screen, under a line that counts its objects."""
-    picture = annotated(found, min(max(*found.size, _LEAST_SIDE), most_side))
+    picture = annotated(found, min(legible_side(found), most_side))
     heading = _label(_heading(found), "white", text_size(picture))
     sheet = Image.new("RGB", (picture.width, heading.height + picture.height), "white")
     sheet.paste(heading)

@@ -2,13 +2,15 @@
 
 import errno
 import itertools
+import math
 import os
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -18,7 +20,7 @@ from keras_pscaps.data.decode import MAX_PIXELS, UnreadableImageError
 from keras_pscaps.errors import InputError, check_count, import_extra
 
 _USUAL_RATE = 30.0
-_PATIENCE_SECONDS = 15
+_PATIENCE_SECONDS = 10
 # A whole file's last packet ends about this near to the length that its header states.
 _SLACK_SECONDS = 0.25
 # By the signs of the four entries of FFmpeg's display matrix that turn and mirror.
@@ -52,6 +54,9 @@ class Decoded(NamedTuple):
     picture: Any
     number: int
     time: float
+
+
+Frames: TypeAlias = Generator[Decoded, None, None]
 
 
 def import_av() -> Any:
@@ -91,12 +96,12 @@ class Clip:
         with closing(self.decoded()) as frames:
             yield from map(self.upright, frames)
 
-    def decoded(self) -> Generator[Decoded, None, None]:
+    def decoded(self) -> Frames:
         frames = self._from_container() if self._camera is None else self._from_camera()
         first = next(frames)
         wanted = 0
-        with closing(_newest(frames) if self.is_live else frames) as rest:
-            for frame in itertools.chain([first], rest):
+        with closing((_newest if self.is_live else _every_one)(first, frames)) as given:
+            for frame in given:
                 if frame.number >= wanted:
                     wanted = frame.number + self.every
                     yield frame
@@ -107,7 +112,7 @@ class Clip:
         image = image if self._turn is None else image.transpose(self._turn)
         return Frame(image, frame.number, frame.time)
 
-    def _from_camera(self) -> Generator[Decoded, None, None]:
+    def _from_camera(self) -> Frames:
         # OpenCV knows cameras by number on every system, which FFmpeg does not.
         camera = import_extra("cv2", "video", "A camera").VideoCapture(self._camera)
         self.is_live, start = True, None
@@ -129,7 +134,7 @@ class Clip:
         finally:
             camera.release()
 
-    def _from_container(self) -> Generator[Decoded, None, None]:
+    def _from_container(self) -> Frames:
         with self._opened() as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
@@ -157,7 +162,10 @@ class Clip:
                 if count:
                     seconds += step
                 else:
-                    self._turn = _turn_of(picture)
+                    self._turn, start = _turn_of(picture), time.monotonic()
+                if self.is_live and container.format.name == "hls":
+                    # It comes several seconds at a time, of which only the end would be newest.
+                    time.sleep(max(0, start + seconds - time.monotonic()))
                 yield Decoded(picture, count, seconds)
                 count, previous = count + 1, now
         if faults or not count:
@@ -224,7 +232,13 @@ def _turn_of(picture: Any) -> Image.Transpose | None:
     return _TURNS.get(tuple(np.rint(entries / max(np.abs(entries).max(), 1)).astype(int)))
 
 
-def _newest(frames: Generator[Decoded, None, None]) -> Generator[Decoded, None, None]:
+def _every_one(first: Decoded, frames: Frames) -> Frames:
+    with closing(frames):
+        yield first
+        yield from frames
+
+
+def _newest(first: Decoded, frames: Frames) -> Frames:
     """Reads on in a thread, so that a slow reader misses frames and never falls behind."""
     changed, stop = threading.Condition(), threading.Event()
     newest: list[Decoded] = []
@@ -247,6 +261,7 @@ def _newest(frames: Generator[Decoded, None, None]) -> Generator[Decoded, None, 
     thread = threading.Thread(target=read, daemon=True)
     thread.start()
     try:
+        yield first
         while True:
             with changed:
                 changed.wait_for(lambda: newest or ending)
@@ -261,11 +276,36 @@ def _newest(frames: Generator[Decoded, None, None]) -> Generator[Decoded, None, 
         raise ending[0]
 
 
+class FilePictures:
+    """A video file's frames by number, with only one in memory. Reading forwards is fast."""
+
+    def __init__(self, path: ClipSource) -> None:
+        self._path = path
+        self._held: Frame | None = None
+        self._rest: Iterator[Decoded] = iter(())
+        self._position = math.inf
+
+    def lent(self, frame: Frame) -> Callable[[], Image.Image]:
+        """A function that gives this frame's picture, and reads it again once it is let go."""
+        self._held = frame
+        return partial(self.at, frame.number)
+
+    def at(self, number: int) -> Image.Image:
+        if self._held is None or self._held.number != number:
+            if number <= self._position:
+                self._clip = Clip(self._path)
+                self._rest = self._clip.decoded()
+            self._position = math.inf
+            found = next((frame for frame in self._rest if frame.number == number), None)
+            if found is None:
+                raise UnreadableClipError(f"{self._path} has no frame {number}.")
+            self._held, self._position = self._clip.upright(found), number
+        return self._held.image
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FilePictures, (self._path,)
+
+
 def frame_at(path: ClipSource, number: int) -> Image.Image:
     """One frame of a video file, by its number."""
-    clip = Clip(path)
-    with closing(clip.decoded()) as frames:
-        for frame in frames:
-            if frame.number == number:
-                return clip.upright(frame).image
-    raise UnreadableClipError(f"{clip.name} has no frame {number}.")
+    return FilePictures(path).at(number)

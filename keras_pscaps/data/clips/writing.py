@@ -1,6 +1,7 @@
 """Writing pictures as a video that a browser plays."""
 
 import os
+import tempfile
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from keras_pscaps.data.clips.reading import import_av
+from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.owned import PICTURE_MARK
 
@@ -66,6 +68,31 @@ class ClipWriter:
         codec.width, codec.height, codec.pix_fmt, codec.time_base = width, height, "yuv420p", _TICK
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         self._converter = self._av.video.reformatter.VideoReformatter()
+
+
+def check_writable(folder: Path) -> None:
+    """Fails now, and not when the work has been done. Nothing is left behind."""
+    try:
+        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        with tempfile.TemporaryDirectory(prefix=".", dir=nearest) as trial:
+            Path(
+                trial, *(part for part in folder.relative_to(nearest).parts if part != "..")
+            ).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = error.strerror if nearest.is_dir() else f"{nearest} is a file"
+        raise InputError(
+            f"Nothing can be saved in {folder}: {cause}. Choose another folder."
+        ) from error
+
+
+def check_clip_free(path: Path, source: str) -> None:
+    """Only an earlier drawing may be replaced."""
+    if path.suffix.lower() != ".mp4":
+        raise InputError(f"The drawn video is an MP4 file, so end its name with .mp4: {path}")
+    is_source = path.exists() and os.path.exists(source) and path.samefile(source)
+    if is_source or (os.path.lexists(path) and not is_drawn_clip(path)):
+        raise InputError(f"{path} exists, and is never replaced. Choose another name.")
+    check_writable(path.parent)
 
 
 def is_drawn_clip(path: PathLike) -> bool:
