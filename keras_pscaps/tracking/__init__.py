@@ -1,0 +1,1 @@
+"""Following objects through a clip, and counting them at lines and in zones."""
