@@ -67,13 +67,13 @@ def write_json(path: PathLike, value: Any) -> None:
 def read_text(path: PathLike) -> str:
     """A user's text file, which must be in UTF-8."""
     try:
-        # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
-        text = Path(path).read_text("utf-8-sig").rstrip("\0\x1a")
+        text = Path(path).read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         raise not_utf8(path) from error
-    if "\0" in text:
+    if "\0" in text[:2] and text.strip("\0"):
         raise not_utf8(path)
-    return text
+    # Old and fixed-width exports pad with NUL, and end with Ctrl-Z.
+    return text.replace("\0", "").rstrip("\x1a")
 
 
 def not_utf8(path: PathLike, more: str = "") -> InputError:

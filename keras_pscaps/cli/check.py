@@ -15,7 +15,7 @@ from keras_pscaps.presets import TASKS
 
 NEEDS_FRAMEWORK = False
 
-_THUMBNAIL_SIDE = 64
+_THUMBNAIL_SIDE = 96
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

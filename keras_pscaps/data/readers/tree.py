@@ -147,4 +147,5 @@ def head(file: Path, size: int = 4096) -> bytes:
     if not file.is_file():
         return b""
     with file.open("rb") as opened:
-        return opened.read(size).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        content = opened.read(size)
+    return content.replace(b"\0", b"").replace(b"\r", b"\n").lstrip(b"\xef\xbb\xbf\xff\xfe")
