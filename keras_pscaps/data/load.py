@@ -41,6 +41,7 @@ def load_dataset(
     seed: int = 0,
     task: str | None = None,
     viewpoints: float | None = None,
+    shrink_large: bool = False,
 ) -> Any:
     """Loads images with one label each, as `ImageData`, or photos with boxes, as `BoxData`.
 
@@ -62,6 +63,8 @@ def load_dataset(
             allows a single class. With `"classify"`, photos that have only boxes are refused.
         viewpoints: For data that gives each image's angle, train on the views within this many
             degrees of 0, and test on the others.
+        shrink_large: Without an `image_size`, scale images of over 96 pixels a side to a shorter
+            side of 64, as `train` does.
     """
     if task is not None:
         check_choice("task", task, TASKS)
@@ -74,6 +77,7 @@ def load_dataset(
     if viewpoints is not None and not 0 <= viewpoints < 180:
         raise InputError(f"--viewpoints takes degrees from 0 to under 180. Received: {viewpoints}")
     options = ReadOptions.checked(image_size, channels, skip_corrupt)
+    options = replace(options, shrink_large=shrink_large)
     if is_name(source):
         data = _read_name(str(source), Path(data_dir).expanduser() if data_dir else None, options)
     elif boxed := _read_boxes(Path(source).expanduser(), options, task):

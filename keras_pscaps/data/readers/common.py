@@ -19,6 +19,7 @@ SPLIT_ALIASES = {
     "test": "test", "testing": "test",
 }  # fmt: skip
 _LARGEST_DEFAULT_SIDE = 64
+_LARGEST_KEPT_SIDE = 96
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class ReadOptions:
     size: tuple[int, int] | None = None
     channels: int | None = None
     skip_corrupt: bool = False
+    shrink_large: bool = False
 
     @classmethod
     def checked(
@@ -42,13 +44,20 @@ class ReadOptions:
         check_count("image_size", width)
         return cls((height, width), channels, skip_corrupt)
 
+    def size_for(self, height: int, width: int) -> tuple[int, int]:
+        """The size to which images that all have this one are brought."""
+        if self.size or not self.shrink_large or min(height, width) <= _LARGEST_KEPT_SIDE:
+            return self.size or (height, width)
+        factor = _LARGEST_DEFAULT_SIDE / min(height, width)
+        return round(height * factor), round(width * factor)
+
     def common_shape(self, shapes: Iterable[tuple[int, int, int]]) -> tuple[int, int, int]:
         """The shape to decode to. `shapes` is read only if the options leave it open."""
         if self.size and self.channels:
             return *self.size, self.channels
         counts = Counter(shapes) or Counter([(1, 1, 1)])
         sizes = {shape[:2] for shape in counts}
-        size = self.size or next(iter(sizes))
+        size = self.size_for(*next(iter(sizes)))
         if self.size is None and len(sizes) > 1:
             median = int(np.median([min(shape[:2]) for shape in counts.elements()]))
             size = (min(median, _LARGEST_DEFAULT_SIDE),) * 2
@@ -63,7 +72,7 @@ class ReadOptions:
 def conform(split: Split, options: ReadOptions) -> Split:
     """Applies the requested size and channels to a split that does not have them yet."""
     height, width, channels = split.image_shape
-    shape = (*(options.size or (height, width)), options.channels or channels)
+    shape = (*options.size_for(height, width), options.channels or channels)
     if shape == split.image_shape:
         return split
     if channels not in (1, 3) and shape[2] != channels:
