@@ -5,6 +5,7 @@ from . import routing as routing
 from .callbacks import ProbAMCallback as ProbAMCallback
 from .callbacks import Top2Evaluation as Top2Evaluation
 from .data.box_data import BoxData as BoxData
+from .data.clips.reading import Clip as Clip
 from .data.image_data import ImageData as ImageData
 from .data.load import load_dataset as load_dataset
 from .data.scenes import Scenes as Scenes
@@ -81,6 +82,9 @@ from .routing import Routed as Routed
 from .routing import Routing as Routing
 from .routing import UniformRouting as UniformRouting
 from .serving.exporting import export as export
+from .tracking.counts import Counts as Counts
+from .tracking.following import track as track
+from .tracking.tracker import Tracker as Tracker
 from .training.comparison import compare as compare
 from .training.config import TrainConfig as TrainConfig
 from .training.cores import split_over_cores as split_over_cores

@@ -39,6 +39,11 @@ def check_positive(name: str, value: object) -> None:
         raise InputError(f"`{name}` must be a number above zero. Received: {value!r}")
 
 
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"A threshold is a score from 0 to 1. Received: {threshold!r}")
+
+
 def listing(items: Sequence[str]) -> str:
     """The end of a message: the first few items, each on a line of its own."""
     more = [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)

@@ -10,6 +10,7 @@ from typing import Any
 import keras_pscaps
 from keras_pscaps.cli import (
     calibrate,
+    check,
     compare,
     demo,
     detect,
@@ -17,12 +18,27 @@ from keras_pscaps.cli import (
     explain,
     export,
     predict,
+    serve,
+    track,
     train,
 )
 from keras_pscaps.cli.startup import load_framework, set_up_process
 from keras_pscaps.errors import ExportError, InputError, TrainingError
 
-_COMMANDS = (demo, train, detect, evaluate, calibrate, predict, explain, export, compare)
+_COMMANDS = (
+    demo,
+    check,
+    train,
+    detect,
+    track,
+    serve,
+    evaluate,
+    calibrate,
+    predict,
+    explain,
+    export,
+    compare,
+)
 _VERBOSE = "show TensorFlow's own messages, and tracebacks"
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from keras_pscaps.detection.scales import SIZES, Level, check_sizes, extra_levels, pyramid
-from keras_pscaps.errors import check_positive
-from keras_pscaps.models.info import ModelInfo, check_threshold
+from keras_pscaps.errors import check_positive, check_threshold
+
+if TYPE_CHECKING:
+    from keras_pscaps.models.info import ModelInfo
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Search:
     @classmethod
     def of(
         cls,
-        info: ModelInfo,
+        info: "ModelInfo",
         threshold: float | None = None,
         scale: float | None = None,
         sizes: Sequence[float] | None = None,

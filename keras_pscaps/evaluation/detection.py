@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 
 from keras_pscaps.data.box_data import BoxData, Photo
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.detector import Detector
-from keras_pscaps.detection.search import Search
 from keras_pscaps.errors import InputError
 from keras_pscaps.evaluation.matching import FALSE, IOUS, Ranking, box_fit, match, point_fit
 
@@ -148,18 +146,19 @@ def score_photos(
     detector: Detector, photos: Sequence[Photo], lowest: float = LOWEST_SCORE, **options: Any
 ) -> Scorecard:
     files = [photo.file for photo in photos]
-    return Scorecard(photos, detector(files, threshold=min(lowest, LOWEST_SCORE), **options))
+    threshold = min(lowest, LOWEST_SCORE)
+    return Scorecard(photos, detector(files, threshold=threshold, every_page=False, **options))
 
 
 def evaluate_detector(
-    model: keras.Model,
+    model: Any,
     data: BoxData,
     *,
     split: str | None = None,
     threshold: float | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Scores a detector, in fractions. `options` are those of `detect`.
+    """Scores a detector, in fractions. `model` and `options` are as in `detect`.
 
     `map50` is the box mAP at IoU 0.5, `map` its mean over IoU 0.5 to 0.95, and `point_map` takes a
     centre inside the true box as right. `precision`, `recall` and `f1` are at IoU 0.5 and the
@@ -168,14 +167,13 @@ def evaluate_detector(
     """
     if not isinstance(data, BoxData):
         raise InputError("A detector is scored on photos with boxes, from `load_dataset`.")
-    detector = Detector(model)
-    search = Search.of(detector.info, threshold, options.get("scale"), options.get("sizes"))
-    threshold = search.threshold
+    detector = model if isinstance(model, Detector) else Detector(model)
+    threshold = detector.search(threshold=threshold).threshold
     photos = data.relabelled(detector.info["class_names"]).split(split or data.scored_split)
     return score_photos(detector, photos, threshold, **options).figures(threshold)
 
 
-def calibrate_detector(model: keras.Model, data: BoxData) -> float:
+def calibrate_detector(model: Any, data: BoxData) -> float:
     detector = Detector(model)
     photos = data.relabelled(detector.info["class_names"]).split("validation")
     return score_photos(detector, photos).best_threshold()
