@@ -52,7 +52,7 @@ class Account:
 
     def ignore(self, item: Path | str, reason: str, surprising: bool = True) -> None:
         """A reason is `surprising` if a user would expect the item to have been used."""
-        self.annotations.discard(item)  # type: ignore[arg-type]
+        self.annotations.discard(item)
         self._explained.add(item)
         self.remarks[Remark("Ignored", reason, surprising)].append(item)
 

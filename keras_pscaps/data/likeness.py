@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from keras_pscaps.data.decode import UnreadableImageError, open_image
+from keras_pscaps.data.decode import UnreadableImageError, open_image, peek_shape
 from keras_pscaps.data.readers.image_files import attempt_each
 from keras_pscaps.data.readers.tree import split_named
 
@@ -41,10 +41,8 @@ def copies_and_clips(files: Sequence[str]) -> tuple[list[Pair], list[np.ndarray]
 
 
 def _grey(file: str) -> Image.Image:
-    with suppress(OSError), Image.open(file, formats=["JPEG"]) as jpeg:
-        jpeg.draft("L", (2 * _DETAIL_SIDE,) * 2)
-        return open_image(jpeg).convert("L")
-    return open_image(file).convert("L")
+    reduction = max(1, min(peek_shape(file)[:2]) // (2 * _DETAIL_SIDE))
+    return open_image(file, reduction=reduction).convert("L")
 
 
 def _shrunk(image: Image.Image, side: int) -> np.ndarray:

@@ -81,7 +81,7 @@ def photos_for(model: Any, model_source: PathLike, source: PathLike | None, *opt
     return data_for(model, model_source, source, *options)
 
 
-def _info_of(model: Any) -> dict[str, Any]:
+def _info_of(model: Any) -> Any:
     if isinstance(model, dict):
         return model
     from keras_pscaps.models.info import model_info

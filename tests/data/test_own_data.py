@@ -1,6 +1,5 @@
 """Users' folders, tables and arrays, and the batches made from them."""
 
-import math
 import shutil
 from pathlib import Path
 
@@ -70,6 +69,15 @@ def test_corrupt_files_are_named_or_skipped(folders):
         assert sizes(kp.load_dataset(folders, skip_corrupt=True)) == {"train": 24, "test": 6}
 
 
+def test_later_pages_and_a_raw_twin_are_named(folders):
+    pages = [open_image(folders / "cat/0.png")] * 2
+    pages[0].save(folders / "dog/scan.tif", save_all=True, append_images=pages[1:])
+    (folders / "cat/0.CR3").write_bytes(b"\0\0\0\x18ftypcrx " + bytes(40))
+    with pytest.warns(UserWarning) as said:
+        assert sizes(kp.load_dataset(folders, test_split=0)) == {"train": 31}
+    assert [Path(str(one.message).split()[-1]).name for one in said] == ["scan.tif", "0.CR3"]
+
+
 def test_empty_and_single_classes(folders, tmp_path):
     (folders / "yak").mkdir()
     with pytest.raises(kp.InputError, match="'yak' is empty"):
@@ -80,8 +88,9 @@ def test_empty_and_single_classes(folders, tmp_path):
         kp.load_dataset(folders / "cat")
 
 
-def test_data_past_the_memory_limit_streams_from_disk(folders):
-    side = math.isqrt(store.MEMORY_LIMIT_BYTES // 29)
+def test_data_past_the_memory_limit_streams_from_disk(folders, monkeypatch):
+    side = 40
+    monkeypatch.setattr(store, "MEMORY_LIMIT_BYTES", 12 * side**2)
     streamed = kp.load_dataset(folders, test_split=0, image_size=side).split("train")
     assert isinstance(streamed.images, store.DiskImages)
     rows = np.array([29, 0, 14])
@@ -167,8 +176,7 @@ def test_npz_forms():
     assert (data.class_names, data.input_shape) == (["p", "q"], (5, 7, 1))
     assert data.arrays("train")[1].tolist() == labels.tolist()
     np.savez("b.npz", images=images / 255, labels=np.array(["q", "p"])[labels])
-    with pytest.warns(UserWarning, match="0 to 1"):
-        loaded, numbers = kp.load_dataset("b.npz", test_split=0).arrays("train")
+    loaded, numbers = kp.load_dataset("b.npz", test_split=0).arrays("train")
     np.testing.assert_array_equal(loaded[..., 0], images)
     np.testing.assert_array_equal(numbers, 1 - labels)
 

@@ -12,9 +12,9 @@ from keras_pscaps.data.account import Account
 from keras_pscaps.data.box_data import BoxData, Photo
 from keras_pscaps.data.decode import UnreadableImageError, whole_size
 from keras_pscaps.data.image_data import SPLITS
-from keras_pscaps.data.readers.annotations import Entry, Reading, Row
+from keras_pscaps.data.readers.annotations import Box, Entry, Reading, Row
 from keras_pscaps.data.readers.common import class_name, sorted_names
-from keras_pscaps.data.readers.image_files import attempt_each
+from keras_pscaps.data.readers.image_files import attempt_each, note_later_pages
 from keras_pscaps.data.readers.tree import folded, is_for_empty_photos
 from keras_pscaps.errors import InputError, listing
 
@@ -63,6 +63,7 @@ def checked(reading: Reading) -> BoxData:
             splits[split].append(photo)
     data = BoxData(names, {name: own for name, own in splits.items() if own}, account=account)
     _note_doubtful_classes(data, account)
+    note_later_pages(account)
     return data
 
 
@@ -149,7 +150,8 @@ def _sound_photo(
     inside = boxes.clipped(placed, *size)
     with np.errstate(invalid="ignore", divide="ignore"):
         shares = boxes.areas(inside) / boxes.areas(placed)
-    kept, seen = [], defaultdict(set)
+    kept: list[int] = []
+    seen: dict[Box, set[str]] = defaultdict(set)
     for index, (row, box) in enumerate(zip(entry.rows, placed.round(2).tolist(), strict=True)):
         others = seen[tuple(box)]
         if fault := _fault(row, box, shares[index], size):

@@ -13,7 +13,15 @@ import numpy as np
 from tqdm import tqdm
 
 from keras_pscaps.data.account import Account
-from keras_pscaps.data.decode import UnreadableImageError, cover, open_image, peek_shape
+from keras_pscaps.data.decode import (
+    SUFFIXES,
+    UnreadableImageError,
+    UnsupportedImageError,
+    cover,
+    open_image,
+    page_count,
+    peek_shape,
+)
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import ReadOptions, sorted_names
 from keras_pscaps.data.split import Split
@@ -22,11 +30,9 @@ from keras_pscaps.errors import InputError, listing
 from keras_pscaps.files import PathLike
 from keras_pscaps.owned import PICTURE_MARK, is_run_output
 
-# The last three cannot be decoded. They are listed so that they are reported, not passed over.
-IMAGE_SUFFIXES = (
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm",
-    ".pgm", ".heic", ".heif", ".avif",
-)  # fmt: skip
+IMAGE_SUFFIXES = SUFFIXES
+_DEVELOPED_SUFFIXES = (".jpg", ".jpeg", ".heic", ".png")
+_PAGED_SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 SAVED_MARK = "Model-labelled by keras_pscaps"
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "$recycle.bin"}
 # Below this file size, handing a file to a thread costs more than decoding it.
@@ -68,10 +74,22 @@ def is_image(file: PathLike) -> bool:
     """An extension that is no image's and no text's is judged by the content."""
     name = os.fspath(file).lower()
     if name.endswith(IMAGE_SUFFIXES):
-        return True
+        return name.endswith(_DEVELOPED_SUFFIXES) or not _is_raw_twin(Path(file))
     if not name.endswith((".txt", ".xml", ".json")) and os.path.isfile(file):
         with suppress(UnreadableImageError):
             return bool(peek_shape(file))
+    return False
+
+
+def _is_raw_twin(file: Path) -> bool:
+    """A camera may save a raw file beside each JPEG, which is then no reason to stop."""
+    suffixes = (*_DEVELOPED_SUFFIXES, *map(str.upper, _DEVELOPED_SUFFIXES))
+    if not any(os.path.isfile(file.with_suffix(suffix)) for suffix in suffixes):
+        return False
+    try:
+        peek_shape(file)
+    except UnreadableImageError as error:
+        return isinstance(error, UnsupportedImageError)
     return False
 
 
@@ -138,10 +156,17 @@ def read_labelled(
             labels = np.array([numbers[name] for _, name in kept], np.int64)
             splits[split] = Split(images, labels, files=np.array([p for p, _ in kept], object))
     report_unreadable(account.skipped, options.skip_corrupt)
+    note_later_pages(account)
     readable = {label for split in splits.values() for label in np.unique(split.labels)}
     if empty := [name for name in class_names if numbers[name] not in readable]:
         raise InputError(f"No image of the classes {empty} can be read. Replace or remove them.")
     return ImageData(class_names, splits, account=account)
+
+
+def note_later_pages(account: Account) -> None:
+    for file in sorted(file for file in account.photos if file.suffix.lower() in _PAGED_SUFFIXES):
+        if page_count(file) > 1:
+            account.note(file, "file(s) of several pages or frames, for the first one alone")
 
 
 def report_unreadable(problems: list[str], skip: bool) -> None:

@@ -60,7 +60,7 @@ class Locator:
             for name in names:
                 if photo := self.pick(name, places - taken if is_moved else places, folder):
                     claims[photo][*stated, name] = not is_moved, name == photo.name
-        found = {}
+        found: dict[Stated, Path] = {}
         for photo, strengths in claims.items():
             best = [path for path in strengths if strengths[path] == max(strengths.values())]
             if len(best) == 1 or strengths[best[0]][0]:

@@ -200,7 +200,7 @@ def _other_columns(
         {column for column, heading in enumerate(headings) if heading in known} - {file_column}
         for known in (("label",), ("labels", "class"), _LABEL_HEADINGS)
     )
-    candidates = next(filter(None, headed), None) or candidates - indices or candidates
+    candidates = next(filter(None, headed), candidates - indices or candidates)
     if len(candidates) != 1:
         raise InputError(
             f"{path} does not show which column holds the labels. Give it a header row in which "

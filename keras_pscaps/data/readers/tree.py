@@ -26,7 +26,7 @@ CONTAINERS = frozenset({
 _FILLERS = CONTAINERS | {"set", "dataset", "split", "list", "instances", "coco", "boxes"}
 _DATA_SUFFIXES = frozenset({
     ".json", ".jsonl", ".ndjson", ".xml", ".csv", ".tsv", ".yaml", ".yml", ".xlsx", ".names",
-    ".zip", ".tar", ".rar", ".7z", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm", ".pdf",
+    ".zip", ".tar", ".rar", ".7z", ".pdf", *IMAGE_SUFFIXES,
 })  # fmt: skip
 _MASK_FOLDER = re.compile(r"(?i)segmentation(class|object)\w*|masks")
 # What labelling tools save beside their annotations.

@@ -47,7 +47,7 @@ def _has_rows(file: Path) -> bool:
 
 
 def read(files: list[Path], reading: Reading) -> None:
-    tree, account = reading.tree, reading.account
+    account = reading.account
     described = _chosen(list(filter(is_yaml, files)), reading) or _chosen(
         [file for file in files if file.suffix == ".data"], reading
     )
@@ -59,26 +59,33 @@ def read(files: list[Path], reading: Reading) -> None:
             "with one name on each line, in the order of the classes' numbers."
         )
     numbering = Numbering(lists, account)
-    for file in described or [None]:
-        folder = file.parent if file and len(described) > 1 else tree.root
-        settings = settings_in(file) if file else {}
-        listed = _listed_photos(file, settings, folder, reading)
-        labels = _label_files(dict(listed), folder, reading)
-        source = file if file and is_yaml(file) else None
-        names = {label: numbering.names_for(label.parent, source) for label in labels.values()}
-        reading.class_names += dict.fromkeys(
-            name for own in names.values() for name in own.values()
+    if not described:
+        _read_set(None, reading.tree.root, numbering, reading)
+    for file in described:
+        _read_set(
+            file, file.parent if len(described) > 1 else reading.tree.root, numbering, reading
         )
-        rows = read_rows(names, settings, account)
-        with_labels = {split for photo, split in listed if split and photo in labels}
-        with_labels |= {photo.parent for photo in labels}
-        for photo, split in listed:
-            if label := labels.get(photo):
-                reading.entries.append(Entry(label, photo, rows[label], split))
-            elif {split, photo.parent} & with_labels or is_for_empty_photos(photo.parent):
-                reading.entries.append(Entry(None, photo, [], split))
-            elif split and photo not in account:
-                account.ignore(photo, "photo(s) of a split in which none has a label file")
+
+
+def _read_set(file: Path | None, folder: Path, numbering: Numbering, reading: Reading) -> None:
+    """`folder` has the photos, unless a `file` that describes the set says where they are."""
+    account, settings = reading.account, settings_in(file) if file else {}
+    listed = _listed_photos(file, settings, folder, reading)
+    labels = _label_files(dict(listed), folder, reading)
+    source = file if file and is_yaml(file) else None
+    names = {label: numbering.names_for(label.parent, source) for label in labels.values()}
+    reading.class_names += dict.fromkeys(name for own in names.values() for name in own.values())
+    rows = read_rows(names, settings, account)
+    with_labels = {split for photo, split in listed if split and photo in labels} | {
+        photo.parent for photo in labels
+    }
+    for photo, split in listed:
+        if label := labels.get(photo):
+            reading.entries.append(Entry(label, photo, rows[label], split))
+        elif {split, photo.parent} & with_labels or is_for_empty_photos(photo.parent):
+            reading.entries.append(Entry(None, photo, [], split))
+        elif split and photo not in account:
+            account.ignore(photo, "photo(s) of a split in which none has a label file")
 
 
 def _name_lists(described: list[Path], reading: Reading) -> list[Path]:
