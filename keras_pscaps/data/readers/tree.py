@@ -17,6 +17,7 @@ from keras_pscaps.data.readers.image_files import (
     is_own_picture,
     list_files,
 )
+from keras_pscaps.owned import holds_run
 
 # Folders with these names say what kind of file they hold, and not which photos.
 CONTAINERS = frozenset({
@@ -85,7 +86,7 @@ class Tree:
 
     def _may_be_data(self, file: Path) -> bool:
         name = file.name.lower()
-        if name in _SIDE_FILES:
+        if name in _SIDE_FILES or (name.endswith((".json", ".csv")) and holds_run(file.parent)):
             return False
         if name.endswith(".txt"):
             is_list = bool(split_named(file.stem)) or name.startswith("classes")
