@@ -87,7 +87,10 @@ def run(args: argparse.Namespace) -> None:
     if boxes:
         check_writable(boxes.parent)
     names = ("every", "patience", "threshold", "scale", "sizes")
-    options = {name: getattr(args, name) for name in names} | {"draw": draw, "plot": plot}
+    options: dict[str, Any] = {name: getattr(args, name) for name in names} | {
+        "draw": draw,
+        "plot": plot,
+    }
     with on_stop_signals(signal.default_int_handler):
         counts = track(args.model, args.source, lines=args.line, zones=args.zone, **options)
         with uninterrupted():

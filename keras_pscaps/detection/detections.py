@@ -178,7 +178,7 @@ class Detections:
     def to_pandas(self) -> Any:
         """A `DataFrame` with a row for each object, and the columns of `detect --csv`."""
         pandas = _optional("pandas")
-        columns = {key: [value] * len(self) for key, value in self.place.items()}
+        columns: dict[str, Any] = {key: [value] * len(self) for key, value in self.place.items()}
         columns |= {"class": pandas.array(list(self.names), "str"), "score": self.scores}
         columns |= zip(("x", "y"), self.points.T, strict=True)
         columns |= zip(("left", "top", "right", "bottom"), self.boxes.T, strict=True)

@@ -53,9 +53,8 @@ def _draw_border(picture: Image.Image, border: Border, factor: float) -> None:
         )
         paste_label(picture, border.name, _BORDER_COLOUR, *(middle + size))
     else:
-        paste_label(
-            picture, border.name, _BORDER_COLOUR, *outline[points[:, 1].argmax()], above=True
-        )
+        x, y = points[points[:, 1].argmax()]
+        paste_label(picture, border.name, _BORDER_COLOUR, x, y, above=True)
 
 
 def save_counts_plot(counts: Counts, path: PathLike) -> None:
@@ -92,7 +91,7 @@ def _curves(counts: Counts, border: Border) -> dict[tuple[str, str], np.ndarray]
     """Times and values for each class and direction. Many classes are summed into one curve."""
     events = [event for event in counts.events if event.border == border.name]
     is_summed = len({event.name for event in events}) > _MOST_CURVES
-    steps = defaultdict(lambda: [(0.0, 0)])
+    steps: dict[tuple[str, str], list[tuple[float, int]]] = defaultdict(lambda: [(0.0, 0)])
     for event in events:
         name = "all classes" if is_summed else event.name
         if isinstance(border, Line):
