@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +12,15 @@ import numpy as np
 from keras_pscaps.data.decode import ImageTooLargeError, UnreadableImageError
 from keras_pscaps.data.readers.image_files import report_unreadable
 from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.exports import exported_network, is_export
 from keras_pscaps.detection.network import Network
 from keras_pscaps.detection.peaks import Finds, find_peaks, one_for_each_object
 from keras_pscaps.detection.scales import DOUBTFUL_SCORE, search_pyramid
 from keras_pscaps.detection.search import Search
 from keras_pscaps.detection.sources import Picture, each_picture
+from keras_pscaps.detection.streams import each_result, holds_video
 from keras_pscaps.detection.tiles import is_framed, stitched_windows, tile_side
+from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.windows import WindowGrid
 
@@ -24,18 +28,20 @@ if TYPE_CHECKING:
     import keras
 
 MAX_SEARCHED_PIXELS = 320_000_000
+_SHARES_FOR_SPLIT = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
 
 
 class Detector:
     """`detect` for one model. Keep one to avoid preparing the network again for each call.
 
     Args:
-        model: A Keras model, a run folder, a `.keras` file or a pretrained detector's name.
+        model: A Keras model, a run folder, a `.keras` file, a pretrained detector's name, or an
+            ONNX or LiteRT export. An export runs without TensorFlow and Keras.
         live: Follow later changes to the Keras model's weights.
 
     Attributes:
         info: The model's description, as `model_info` gives it.
-        model: The Keras model.
+        model: The Keras model, or None for an export.
         source: The name or path from which it was opened, if it was.
     """
 
@@ -44,7 +50,8 @@ class Detector:
         self._network = _open_network(model, live)
         self.info, self.model = self._network.info, self._network.model
         self._grid = WindowGrid(**self.info["grid"])
-        self._tile = tile_side(self._grid, self.info["num_classes"], self.info["turns"])
+        classes = 1 if self._network.bounds_scores else self.info["num_classes"]
+        self._tile = tile_side(self._grid, classes, self.info["turns"])
 
     def __call__(self, images: Any, **options: Any) -> list[Detections]:
         return list(self.each(images, **options))
@@ -53,7 +60,57 @@ class Detector:
         self, images: Any, *, skip_corrupt: bool = False, every_page: bool = True, **options: Any
     ) -> Iterator[Detections]:
         """Yields the results one photo or page at a time. The arguments are those of `detect`."""
-        return self._each(images, self.search(**options), skip_corrupt, every_page)
+        search = self.search(**options)
+        if holds_video(images):
+            return each_result(self, images, skip_corrupt=skip_corrupt, **options)
+        return self._each(images, search, skip_corrupt, every_page)
+
+    def evaluate(
+        self,
+        data: Any = None,
+        *,
+        split: str | None = None,
+        skip_corrupt: bool = False,
+        **options: Any,
+    ) -> dict[str, Any]:
+        """Scores it as `keras-pscaps evaluate` does. See `evaluate_detector` for the figures.
+
+        Args:
+            data: A folder of photos with boxes, or a result of `load_dataset`. By default it is
+                the data of the detector's own run, whose training photos are never held out.
+            split: "test", "validation", "train", or "all" for data without splits.
+            skip_corrupt: Leave out unreadable files and annotations.
+            **options: Those of `detect`.
+        """
+        from keras_pscaps.evaluation.detection import evaluate_detector
+        from keras_pscaps.training.scored_data import data_for
+
+        if data is None or isinstance(data, str | os.PathLike):
+            shares = _SHARES_FOR_SPLIT.get(split or "", {})
+            data = data_for(self.info, self._place, data, None, skip_corrupt, **shares)
+        split = getattr(data, "scored_split", None) if split in (None, "all") else split
+        return {"split": split, **evaluate_detector(self, data, split=split, **options)}
+
+    def export(
+        self, path: PathLike, format: str | None = None, *, data: Any = None, **options: Any
+    ) -> Path:
+        """Exports it as `keras-pscaps export` does. The arguments are those of `export`.
+
+        The export is checked on `data`, which may be a folder, or else on the run's own photos.
+        """
+        if self.model is None:
+            raise InputError(f"{self.source} is an export already. Export the run that it is from.")
+        from keras_pscaps.serving.exporting import export
+        from keras_pscaps.training.export_data import export_data
+
+        if data is None or isinstance(data, str | os.PathLike):
+            data = export_data(self.model, self._place, data, bool(options.get("int8")))
+        return export(self.model, path, format, data=data, **options)
+
+    @property
+    def _place(self) -> PathLike:
+        """Where to look for its run. A model in memory has none."""
+        return self.source or os.devnull
 
     def search(self, **options: Any) -> Search:
         """What it looks for with these options. An export remembers those that it was given."""
@@ -112,6 +169,8 @@ class Detector:
 
 
 def _open_network(model: "keras.Model | PathLike", live: bool) -> Network:
+    if is_export(model):
+        return exported_network(Path(model).expanduser())
     from keras_pscaps.detection.keras_network import keras_network
     from keras_pscaps.models.loading import load_model
 
@@ -135,7 +194,8 @@ def detect(
 
     Args:
         model: A detector, or anything else that `Detector` opens.
-        images: A file, a folder, a file's bytes, a PIL image or an array, or a list of them.
+        images: A file, a folder, a file's bytes, a PIL image, an array, a video or a `Clip`, or a
+            list of them. Arrays are RGB, so pass an OpenCV frame as `frame[..., ::-1]`.
         threshold: The score from which an object counts. Defaults to the model's own.
         scale: The factor on a photo's size that brings its objects to their trained size. By
             default it is worked out for each photo.

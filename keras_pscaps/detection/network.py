@@ -19,9 +19,11 @@ class Network:
         info: The model's whole description.
         options: The options of the search that were given when it was exported.
         model: The Keras model, or None for an export.
+        bounds_scores: It scores a tile piece by piece, so many classes need no smaller tile.
     """
 
     windows: Callable[[np.ndarray], np.ndarray]
     info: "ModelInfo"
     options: dict[str, Any] = field(default_factory=dict)
     model: Any = None
+    bounds_scores: bool = False

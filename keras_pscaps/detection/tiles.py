@@ -13,16 +13,21 @@ from keras_pscaps.windows import BEYOND, WindowGrid
 if TYPE_CHECKING:
     from keras_pscaps.models.info import ModelInfo
 
-_LARGEST_TILE = 1280
+LARGEST_TILE = 1280
 _MARGIN_IN_OBJECTS = 1.5
-_MOST_SCORES_IN_A_TILE = 2_000_000
+_MOST_SCORES_AT_ONCE = 2_000_000
 # Tiles start on the grid of the backbone's coarsest level, so they all see the same windows.
 ALIGNMENT = 32
 
 
 def tile_side(grid: WindowGrid, num_classes: int, turns: int = 0) -> int:
-    side = min(_LARGEST_TILE, grid.stride * math.isqrt(_MOST_SCORES_IN_A_TILE // num_classes))
+    side = min(LARGEST_TILE, grid.stride * cells_at_once(num_classes))
     return int(side / math.sqrt(pixel_cost(turns)))
+
+
+def cells_at_once(num_classes: int) -> int:
+    """The side of the largest square of windows whose scores fit in memory together."""
+    return max(1, math.isqrt(_MOST_SCORES_AT_ONCE // num_classes))
 
 
 def pixel_cost(turns: int) -> int:

@@ -1,46 +1,39 @@
 """`open_image` in TensorFlow ops, for the SavedModel. What it cannot decode alike, it refuses."""
 
+from functools import partial
+
+import numpy as np
 import tensorflow as tf
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.pixels import BIT_DEPTHS
+from keras_pscaps.data import depth
+from keras_pscaps.serving.containers import holds, number, orientation, png_chunks
 
 # ITU-R 601, as Pillow converts colour to grey.
 _LUMA = (0.299, 0.587, 0.114)
-_ORIENTATION_TAG = 0x0112
+_WHITES = np.array(depth.WHITES, np.float32)
 _REFUSAL = "This image cannot be decoded here. Send a JPEG, PNG, WebP, GIF or uncompressed BMP."
 
 
-def decode(content: Tensor, channels: int) -> Tensor:
+def decode(content: Tensor, channels: int, white: float | None = None) -> Tensor:
     """Upright float pixels (H, W, channels), with transparent parts white."""
     data = tf.cast(tf.io.decode_raw(content, tf.uint8), tf.int32)
     decoders = [
-        (_holds(content, 0, b"\xff\xd8\xff"), lambda: _jpeg(content)),
-        (_holds(content, 0, b"\x89PNG"), lambda: _png(content, data)),
-        (_holds(content, 0, b"GIF8"), lambda: _gif(content, data)),
-        (_holds(content, 0, b"BM"), lambda: _bmp(data)),
+        (holds(content, 0, b"\xff\xd8\xff"), lambda: _jpeg(content)),
+        (holds(content, 0, b"\x89PNG"), lambda: _png(content, data, white)),
+        (holds(content, 0, b"GIF8"), lambda: _gif(content, data)),
+        (holds(content, 0, b"BM"), lambda: _bmp(data)),
     ]
     image = tf.case(decoders, lambda: _webp(content))
     opacity = image[..., 3:] / 255
     colour = tf.round(opacity * image[..., :3] + (1 - opacity) * 255)
     if channels == 1:
         colour = tf.round(tf.reduce_sum(colour * _LUMA, axis=-1, keepdims=True))
-    return tf.ensure_shape(_upright(colour, _orientation(content, data)), (None, None, channels))
-
-
-def _holds(content: Tensor, start: int, text: bytes) -> Tensor:
-    return tf.strings.substr(tf.strings.join([content, " " * start]), start, len(text)) == text
+    return tf.ensure_shape(_upright(colour, orientation(content, data)), (None, None, channels))
 
 
 def _require(condition: Tensor) -> None:
     tf.debugging.Assert(condition, [_REFUSAL])
-
-
-def _number(data: Tensor, start: Tensor, size: int, little_endian: Tensor = True) -> Tensor:
-    """The integers at these places. Past the data's end, its last byte is read again."""
-    places = tf.clip_by_value(tf.expand_dims(start, -1) + tf.range(size), 0, tf.size(data) - 1)
-    shifts = 8 * tf.where(little_endian, tf.range(size), tf.range(size)[::-1])
-    return tf.reduce_sum(tf.bitwise.left_shift(tf.gather(data, places), shifts), axis=-1)
 
 
 def _with_opacity(image: Tensor) -> Tensor:
@@ -53,22 +46,38 @@ def _jpeg(content: Tensor) -> Tensor:
 
 
 def _webp(content: Tensor) -> Tensor:
-    _require(_holds(content, 8, b"WEBP"))
+    _require(holds(content, 8, b"WEBP"))
     return _with_opacity(tf.io.decode_image(content, expand_animations=False))
 
 
-def _png(content: Tensor, data: Tensor) -> Tensor:
+def _png(content: Tensor, data: Tensor, white: float | None) -> Tensor:
     def deep() -> Tensor:
-        """As `to_uint8` scales 16-bit pixels."""
         image = tf.cast(tf.io.decode_png(content, 4, tf.uint16), tf.float32)
-        colour, whites = image[..., :3], tf.constant([2.0**bits - 1 for bits in BIT_DEPTHS])
-        white = tf.reduce_min(tf.where(whites >= tf.reduce_max(colour), whites, 65535.0))
-        widened = tf.reduce_all(colour % 257 == 0) | tf.reduce_all(colour % 256 == 0)
-        white = tf.where(widened, 65535.0, white)
-        return tf.round(tf.concat([colour * 255 / white, image[..., 3:] / 257], axis=-1))
+        colour, opacity = image[..., :3], image[..., 3:]
+        peak = tf.reduce_max(opacity)
+        opaque = tf.where(tf.reduce_any(peak == _WHITES), peak, 65535.0)
+        levels = tf.concat([colour / _white_level(colour, white), opacity / opaque], axis=-1)
+        return tf.round(tf.minimum(levels, 1) * 255)
 
-    is_deep = _number(data, 24, 1) == 16
-    return tf.cond(is_deep, deep, lambda: _with_opacity(tf.io.decode_png(content, 4)))
+    def plain() -> Tensor:
+        kinds, _ = png_chunks(content, data)
+        is_clear = (data[25] >= 4) | tf.reduce_any(kinds == "tRNS")
+        # With under 8 bits, the opacity that TensorFlow fills in is nearly transparent.
+        parts = (partial(tf.io.decode_png, content, channels) for channels in (4, 3))
+        return _with_opacity(tf.cond(is_clear, *parts))
+
+    return tf.cond(number(data, 24, 1) == 16, deep, plain)
+
+
+def _white_level(colour: Tensor, white: float | None) -> Tensor:
+    """As `to_8_bits` chooses it."""
+    own = tf.reduce_min(tf.where(tf.reduce_max(colour) <= _WHITES, _WHITES, 65535.0))
+    is_widened = tf.reduce_all(colour % 257 == 0) | tf.reduce_all(colour % 256 == 0)
+    own = tf.where(is_widened, 65535.0, own)
+    if not white:
+        return own
+    above = tf.reduce_mean(tf.cast(colour > white, tf.float32))
+    return tf.where(above > depth.MOST_ABOVE_WHITE, own, float(white))
 
 
 def _gif(content: Tensor, data: Tensor) -> Tensor:
@@ -98,9 +107,9 @@ def _gif(content: Tensor, data: Tensor) -> Tensor:
 def _bmp(data: Tensor) -> Tensor:
     """TensorFlow's own decoder ignores a palette, and takes an unused fourth byte for opacity."""
     start, header, width, height, packing, red, alpha = tf.unstack(
-        _number(data, tf.constant([10, 14, 18, 22, 30, 54, 66]), 4)
+        number(data, tf.constant([10, 14, 18, 22, 30, 54, 66]), 4)
     )
-    bits = _number(data, 28, 2)
+    bits = number(data, 28, 2)
     has_masks = (packing == 3) & (bits == 32) & (red == 0xFF0000)
     _require((header >= 40) & (bits != 16) & ((packing == 0) | has_masks))
     row_bytes = (width * bits + 31) // 32 * 4
@@ -120,33 +129,8 @@ def _bmp(data: Tensor) -> Tensor:
     return _with_opacity(tf.cond(bits <= 8, from_palette, direct))
 
 
-def _orientation(content: Tensor, data: Tensor) -> Tensor:
-    """From the first EXIF block, whichever of JPEG, PNG and WebP marks it."""
-
-    def after(marker: bytes, gap: int) -> Tensor:
-        before = tf.strings.split([content], marker, maxsplit=1).values[0]
-        return tf.strings.length(before) + len(marker) + gap
-
-    starts = tf.stack([after(b"Exif\0\0", 0), after(b"eXIf", 0), after(b"EXIF", 4)])
-    magic = _number(data, starts, 4, little_endian=False)
-    is_block = (magic == 0x49492A00) | (magic == 0x4D4D002A)
-    start = tf.reduce_min(tf.where(is_block, starts, tf.strings.length(content)))
-    little = _number(data, start, 1) == 0x49
-    table = start + _number(data, start + 4, 4, little)
-    entries = (
-        table
-        + 2
-        + 12
-        * tf.range(_number(data, table, 2, little) * tf.reduce_max(tf.cast(is_block, tf.int32)))
-    )
-    kinds = _number(data, entries + 2, 2, little)
-    values = tf.where(kinds == 3, *(_number(data, entries + 8, size, little) for size in (2, 4)))
-    is_tag = (_number(data, entries, 2, little) == _ORIENTATION_TAG) & ((kinds == 3) | (kinds == 4))
-    return tf.maximum(tf.reduce_max(tf.where(is_tag & (values <= 8), values, 1)), 1)
-
-
-def _upright(image: Tensor, orientation: Tensor) -> Tensor:
-    image = tf.cond(orientation >= 5, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
+def _upright(image: Tensor, turn: Tensor) -> Tensor:
+    image = tf.cond(turn >= 5, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
     # Each four orientations mirror no axis, then the columns, then both, then the rows.
     flips = tf.constant([[False, False], [False, True], [True, True], [True, False]])
-    return tf.reverse(image, tf.where(flips[(orientation - 1) % 4])[:, 0])
+    return tf.reverse(image, tf.where(flips[(turn - 1) % 4])[:, 0])

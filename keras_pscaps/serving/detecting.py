@@ -14,7 +14,7 @@ from keras_pscaps.detection import peaks, scales, tiles
 from keras_pscaps.detection.keras_network import best_windows
 from keras_pscaps.detection.search import Search
 from keras_pscaps.errors import InputError
-from keras_pscaps.models.info import model_info
+from keras_pscaps.models.info import model_info, pixel_levels
 from keras_pscaps.serving.finds import GraphFinds, one_for_each_object, weighed_by_level
 from keras_pscaps.serving.resizing import resized
 from keras_pscaps.windows import BEYOND, WindowGrid
@@ -42,6 +42,8 @@ class GraphDetector:
         self.most_pixels = MOST_SEARCHED_PIXELS // tiles.pixel_cost(self.turns)
         self.channels = model.inputs[0].shape[-1]
         self._network = with_constant_weights(lambda image: windows(image[None])[0], model)
+        # The range is settled on the whole photo, before grey is put around it.
+        self.levels = with_constant_weights(lambda x: pixel_levels(model, x[None])[0], model)
         # One function, so that every endpoint shares one copy of the weights.
         spec = tf.TensorSpec((None, None, self.channels))
         self._shared_network = tf.function(self._network, [spec], autograph=False)
@@ -67,7 +69,7 @@ class GraphDetector:
                 f"At {height}×{width}, the export would search more than the limit of "
                 f"{self.most_pixels:,} pixels. Give a smaller --image-size, or --sizes 1 4."
             )
-        image, found, lost, places = images[0], None, 0, 0
+        image, found, lost, places = self.levels(images[0]), None, 0, 0
         for level, factor in enumerate(factors):
             size = [max(1, round(side * factor)) for side in (height, width)]
             pixels = image if size == [height, width] else resized(image, *size)

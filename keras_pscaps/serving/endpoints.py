@@ -16,6 +16,8 @@ from keras_pscaps.models.windows import is_detector
 from keras_pscaps.serving.decoding import decode
 from keras_pscaps.serving.detecting import GraphDetector
 
+ENDPOINTS = ("serve", "explain", "classify_bytes", "detect", "detect_bytes")
+
 
 def frozen_function(model: keras.Model, function: Callable[[Tensor], Any], spec: Any) -> Any:
     frozen = with_constant_weights(function, model)
@@ -28,7 +30,9 @@ def encoded_class_names(model: keras.Model) -> list[bytes]:
 
 def build_endpoints(model: keras.Model, search: Search | None = None) -> dict[str, Any]:
     info, explainer = info_or_defaults(model), Explainer(model)
-    names = encoded_class_names(model)
+    names, white = encoded_class_names(model), info.get("white_level")
+    to_image = partial(decode, channels=model.inputs[0].shape[-1], white=white)
+    to_image = tf.function(to_image, [tf.TensorSpec([], tf.string)], autograph=False)
 
     def serve(images: Tensor) -> dict[str, Tensor]:
         return {"scores": model(images, training=False)}
@@ -44,7 +48,7 @@ def build_endpoints(model: keras.Model, search: Search | None = None) -> dict[st
     # A weight counts as a constant only if it is made inside the loop that uses it.
     @partial(with_constant_weights, model=model)
     def classify(content: Tensor) -> Tensor:
-        image = decode(content, model.inputs[0].shape[-1])
+        image = to_image(content)
         if "input_shape" in info or has_fixed_size(model):
             image = _resize(image, info, model)
         return model(image[None], training=False)[0]
@@ -61,18 +65,22 @@ def build_endpoints(model: keras.Model, search: Search | None = None) -> dict[st
         endpoints["classify_bytes"] = tf.function(classify_bytes, [files], autograph=False)
     if is_detector(model):
         detector = GraphDetector(model, search or Search.of(info))
-        endpoints |= _detection_endpoints(detector, names, images, files)
+        endpoints |= _detection_endpoints(detector, names, to_image, images, files)
     return endpoints
 
 
 def _detection_endpoints(
-    detector: GraphDetector, names: list[bytes], pixels: Any, files: Any
+    detector: GraphDetector,
+    names: list[bytes],
+    to_image: Callable[..., Tensor],
+    pixels: Any,
+    files: Any,
 ) -> dict[str, Any]:
     def detect(images: Tensor) -> dict[str, Tensor]:
-        return detector.any_size(images, tf.identity)
+        return detector.any_size(images, detector.levels)
 
     def detect_bytes(encoded: Tensor) -> dict[str, Tensor]:
-        found = detector.any_size(encoded, partial(decode, channels=detector.channels))
+        found = detector.any_size(encoded, to_image)
         return found | {"class_names": tf.constant(names)}
 
     functions: list[tuple[Any, Any]] = [(detect, pixels), (detect_bytes, files)]

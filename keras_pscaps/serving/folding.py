@@ -10,6 +10,8 @@ from keras_pscaps.backends import Shape, Tensor
 from keras_pscaps.models.parts import all_layers, record_calls
 from keras_pscaps.models.precision import float32_layer, untrained_copy
 
+_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D, layers.SeparableConv2D)
+
 
 class Folded(keras.Layer):
     """Stands where a batch norm was, and takes the same call arguments."""
@@ -59,15 +61,18 @@ def _norms_by_convolution(model: keras.Model) -> dict[int, layers.BatchNormaliza
     return {
         id(conv): norms[id(outputs)]
         for conv, _, outputs in once
-        if isinstance(conv, layers.Conv2D)
+        if isinstance(conv, _CONVOLUTIONS)
         and id(outputs) in norms
         and readers[id(outputs)] == 1
         and conv.activation is keras.activations.linear
     }
 
 
-def _folded_weights(conv: layers.Conv2D, norm: layers.BatchNormalization) -> list[np.ndarray]:
+def _folded_weights(conv: keras.Layer, norm: layers.BatchNormalization) -> list[np.ndarray]:
     gamma, beta, mean, variance = norm.get_weights()
-    kernel, *bias = conv.get_weights()
+    weights = conv.get_weights()
+    bias = weights.pop() if conv.use_bias else 0
     factor = gamma / np.sqrt(variance + norm.epsilon)
-    return [kernel * factor, beta + (sum(bias) - mean) * factor]
+    # A depthwise kernel has its output channels on two axes: each input's, times a multiplier.
+    outputs = weights[-1].shape[2:] if isinstance(conv, layers.DepthwiseConv2D) else -1
+    return [*weights[:-1], weights[-1] * factor.reshape(outputs), beta + (bias - mean) * factor]

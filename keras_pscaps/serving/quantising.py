@@ -20,8 +20,9 @@ from keras_pscaps.models.parts import Call, record_calls, replay
 from keras_pscaps.models.precision import float32_layer
 from keras_pscaps.serving.folding import Folded
 
-_FUSED_INTO_THEIR_INPUT = (layers.ReLU, Folded)
-_ROUNDED = (PixelNormalization, layers.Conv2D, layers.Add, *_FUSED_INTO_THEIR_INPUT)
+_CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+_ROUNDED = (PixelNormalization, *_CONVOLUTIONS, layers.Add, layers.ReLU, layers.Activation, Folded)
+_FUSED_ACTIVATIONS = (keras.activations.relu, keras.activations.relu6)
 
 
 class _Rounding(keras.Layer):
@@ -36,30 +37,44 @@ class _Rounding(keras.Layer):
         return input_shape
 
 
-class _RoundedKernel(layers.Conv2D):
-    """Each output channel has a range of its own."""
+def _rounded_kernel(kernel: Tensor, reach: np.ndarray) -> Tensor:
+    """Each output channel has a range of its own, and must lie along the last axis for that."""
+    by_output = ops.reshape(kernel, (*kernel.shape[:2], -1, len(reach)))
+    rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(
+        by_output, -reach, reach, narrow_range=True
+    )
+    return ops.reshape(rounded, kernel.shape)
 
+
+class _RoundedConv(layers.Conv2D):
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
-        kernel = ops.convert_to_tensor(kernel)
-        rounded = tf.quantization.fake_quant_with_min_max_vars_per_channel(
-            kernel, -self.reach, self.reach, narrow_range=True
-        )
-        return super().convolution_op(inputs, rounded)
+        return super().convolution_op(inputs, _rounded_kernel(kernel, self.reach))
 
-    @classmethod
-    def of(cls, conv: layers.Conv2D, input_shape: Shape) -> "_RoundedKernel":
-        copy = cls.from_config(conv.get_config())
-        copy.build(input_shape)
-        copy.set_weights(conv.get_weights())
-        copy.reach = np.maximum(np.abs(conv.kernel.numpy()).max(axis=(0, 1, 2)), 1e-6)
-        return copy
+
+class _RoundedDepthwise(layers.DepthwiseConv2D):
+    def call(self, inputs: Tensor) -> Tensor:
+        kernel = _rounded_kernel(self.kernel, self.reach)
+        outputs = ops.depthwise_conv(
+            inputs, kernel, self.strides, self.padding, dilation_rate=self.dilation_rate
+        )
+        return self.activation(outputs + self.bias if self.use_bias else outputs)
+
+
+def _with_rounded_kernel(conv: keras.Layer, input_shape: Shape) -> keras.Layer:
+    kind = _RoundedDepthwise if isinstance(conv, layers.DepthwiseConv2D) else _RoundedConv
+    copy = kind.from_config(conv.get_config())
+    copy.build(input_shape)
+    copy.set_weights(conv.get_weights())
+    outputs = copy.compute_output_shape(input_shape)[-1]
+    copy.reach = np.maximum(np.abs(conv.kernel.numpy()).reshape(-1, outputs).max(axis=0), 1e-6)
+    return copy
 
 
 def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
     """`model` has its batch norms folded. Each of `images` is a batch."""
     calls = record_calls(model)
     end = next((i + 1 for i, call in enumerate(calls) if call.layer.name == FEATURES), len(calls))
-    convolutions = [i for i in range(end) if isinstance(calls[i].layer, layers.Conv2D)]
+    convolutions = [i for i in range(end) if isinstance(calls[i].layer, _CONVOLUTIONS)]
     if not convolutions:
         raise InputError(f"{model.name!r} has no convolution to put in int8. Leave --int8 out.")
     ranges = _ranges(model, _rounded_places(calls[:end]), images)
@@ -67,7 +82,7 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
 
     def call(layer: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
         if (place := next(places)) in convolutions:
-            layer = _RoundedKernel.of(layer, args[0].shape)
+            layer = _with_rounded_kernel(layer, args[0].shape)
         elif isinstance(layer, BestWindow | BestTurn):
             # A detector's maps are read from these layers, so they must belong to one model alone.
             layer = float32_layer(layer)
@@ -79,12 +94,18 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
 
 
 def _rounded_places(calls: list[Call]) -> list[int]:
-    fused = {id(call.inputs) for call in calls if isinstance(call.layer, _FUSED_INTO_THEIR_INPUT)}
+    fused = {id(call.inputs) for call in calls if _is_fused_into_its_input(call.layer)}
     return [
         place
         for place, call in enumerate(calls)
         if isinstance(call.layer, _ROUNDED) and id(call.outputs) not in fused
     ]
+
+
+def _is_fused_into_its_input(layer: keras.Layer) -> bool:
+    if isinstance(layer, layers.Activation):
+        return layer.activation in _FUSED_ACTIVATIONS
+    return isinstance(layer, layers.ReLU | Folded)
 
 
 def _ranges(

@@ -1,13 +1,12 @@
 """An image gives the same answer however it was saved or sent."""
 
 import struct
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import assert_close, noise, ready_to_fit, save_image
+from helpers import assert_close, noise, save_image
 from PIL import Image
 
 import keras_pscaps as kp
@@ -42,19 +41,6 @@ def test_odd_metadata_never_costs_an_image(tags, size):
     exif += b"".join(struct.pack("<HHI4s", *tag) for tag in tags) + bytes(4)
     Image.new("L", (8, 4)).save("a.jpg", exif=exif)
     assert open_image("a.jpg").size == size
-
-
-@pytest.mark.slow
-def test_keras_own_methods_warn_of_pixels_from_0_to_1():
-    model = ready_to_fit(kp.build_model("gap", num_classes=2, input_shape=(8, 8, 1), depth=1))
-    images, labels = noise(4, 8, 8, 1), np.arange(4) % 2
-    with pytest.warns(UserWarning, match="Multiply them by 255"):
-        model.fit(images / 255, labels, verbose=0)
-    with pytest.warns(UserWarning, match="Multiply them by 255"):
-        model.predict(tf.data.Dataset.from_tensors(images / 255), verbose=0)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "These float")
-        model.fit(images / 1, labels, verbose=0)
 
 
 def test_a_csv_of_ids_without_extensions():

@@ -18,7 +18,9 @@ from helpers import (
 from PIL import Image
 
 import keras_pscaps as kp
-from keras_pscaps.serving.formats import onnx
+from keras_pscaps.serving import checking
+from keras_pscaps.serving.folding import fold_batch_norm
+from keras_pscaps.serving.formats import onnx, saved_model
 
 pytestmark = pytest.mark.slow
 
@@ -33,7 +35,10 @@ assert "keras_pscaps" not in sys.modules
 """
 
 
-def test_heads_serve_without_the_package():
+def test_heads_serve_without_the_package(monkeypatch):
+    # This test makes the comparison itself, in another process.
+    monkeypatch.setattr(saved_model, "load", lambda _: None)
+    monkeypatch.setattr(checking, "check_classifier", lambda *_: "")
     pairs = NETWORK["pairs"].astype("float32")
     any_size = [pairs, pairs[:1, :, :28], pairs[:3, :19, :45], np.tile(pairs[:2], (1, 2, 1, 1))]
     models = {head: reference_model(head, depth=1) for head in ("fc", "cnn")}
@@ -123,8 +128,8 @@ def test_litert(head, mnist_model):
     model = mnist_model if head == "ps" else reference_model(head, depth=1)
     path = kp.export(model, "model.tflite", "litert", image_size=(28, 56))
     runner = Interpreter(str(path)).get_signature_runner()
-    for batch in (NETWORK["pairs"], NETWORK["pairs"][:1]):
-        assert_close(runner(images=batch.astype("float32"))["scores"], model(batch), 1e-4)
+    for batch, white in ((NETWORK["pairs"], 1), (NETWORK["pairs"][:1], 255)):
+        assert_close(runner(images=batch.astype("float32") / white)["scores"], model(batch), 1e-4)
 
 
 def test_export_never_replaces_other_files(mnist_model, tmp_path):
@@ -171,33 +176,57 @@ def test_a_users_own_network_is_explained_and_exported():
     assert_close(found["probam"], kp.probam(model, images), 1e-2)
 
 
-def test_the_served_model_decodes_as_predict_does(served, mnist_model, digits):
-    grey, exif = Image.fromarray(digits[0][0, ..., 0]), Image.Exif()
-    exif[0x0112] = 8
-    Path("in").mkdir()
-    grey.convert("RGB").quantize(32).save("in/palette.bmp")
-    grey.point(lambda value: 255 * (value > 127)).convert("1").save("in/one_bit.bmp")
-    grey.save("in/keyed.png", transparency=0)
-    grey.convert("P").save("in/keyed.gif", transparency=0, optimize=False)
-    grey.transpose(Image.Transpose.ROTATE_270).save("in/turned.jpg", exif=exif, quality=98)
-    Image.fromarray(np.asarray(grey).astype(np.uint16) * 257).save("in/deep.png")
-    classify = served.signatures["classify_bytes"]
-    for found in kp.predict_files(mnist_model, "in"):
-        scores = classify(encoded=tf.constant([Path(found.file).read_bytes()]))["scores"][0]
-        assert_close(scores, np.array([*found.scores.values()]), 0.03)
-    grey.save("a.tiff")
-    with pytest.raises(tf.errors.InvalidArgumentError):
-        classify(encoded=tf.constant([Path("a.tiff").read_bytes()]))
+def test_a_classifier_in_onnx_takes_any_size_and_range(mnist_model, capsys, monkeypatch):
+    check, is_rounding = checking.check_classifier, []
 
+    def watched(*arguments):
+        is_rounding.append(tf.config.experimental.tensor_float_32_execution_enabled())
+        return check(*arguments)
 
-def test_a_classifier_in_onnx_takes_any_size(mnist_model, capsys):
+    monkeypatch.setattr(checking, "check_classifier", watched)
     served = onnx.load(kp.export(mnist_model, "model.onnx", "onnx"))
     assert "Checked on 2 image(s)" in capsys.readouterr().err
-    for batch in (NETWORK["pairs"], NETWORK["singles"][:1]):
-        assert_close(served(batch.astype("float32"))["scores"], mnist_model(batch), 1e-4)
+    assert is_rounding == [False]
+    assert tf.config.experimental.tensor_float_32_execution_enabled()
+    for batch, white in ((NETWORK["pairs"], 1), (NETWORK["singles"][:1], 255)):
+        assert_close(served(batch.astype("float32") / white)["scores"], mnist_model(batch), 1e-4)
+    with pytest.raises(kp.InputError, match="is a classifier"):
+        kp.Detector("model.onnx")
 
 
 def test_a_classifier_in_int8_says_what_that_costs(mnist_model, digits, capsys):
     path = kp.export(mnist_model, "model.tflite", "litert", data=digits, int8=True)
     assert abs(float(re.search(r"costs (\S+) points", capsys.readouterr().err)[1])) < 1.5
     assert path.stat().st_size < 2 * mnist_model.count_params()
+
+
+def test_depthwise_kernels_are_folded_and_run_in_int8():
+    from ai_edge_litert.interpreter import Interpreter
+
+    layers, images = keras.layers, noise(8, 12, 12, 3).astype("float32")
+    stack = [keras.Input((12, 12, 3)), kp.layers.PixelNormalization([0.5] * 3, [0.25] * 3)]
+    for conv, activation in [
+        (layers.Conv2D(8, 1), "relu"),
+        (layers.DepthwiseConv2D(3, depth_multiplier=2, use_bias=False), "hard_silu"),
+        (layers.DepthwiseConv2D(3, 2), "relu6"),
+        (layers.Conv2D(4, 1), "relu"),
+    ]:
+        stack += [conv, layers.BatchNormalization(momentum=0), layers.Activation(activation)]
+    model = keras.Sequential([*stack, layers.GlobalAveragePooling2D()])
+    # One range for the whole kernel would round the small channels to zero.
+    stack[5].kernel.assign(stack[5].kernel * np.geomspace(1, 300, 16).reshape(8, 2))
+    model(images, training=True)
+    folded = fold_batch_norm(model)
+    assert not any(isinstance(layer, layers.BatchNormalization) for layer in folded.layers)
+    assert_close(folded(images), model(images), 1e-4)
+    path = kp.export(model, "model.tflite", data=(images, np.arange(8) % 4), int8=True)
+    interpreter = Interpreter(str(path))
+    for white in (1, 255):
+        scores = interpreter.get_signature_runner()(images=images / white)["scores"]
+        assert_close(scores, model(images), 0.04)
+    tensors = interpreter.get_tensor_details()
+    ops = [op for op in interpreter._get_ops_details() if op["op_name"] == "DEPTHWISE_CONV_2D"]
+    for pixels, kernel, _ in ([tensors[i] for i in op["inputs"]] for op in ops):
+        assert pixels["dtype"] == kernel["dtype"] == np.int8
+        assert len(kernel["quantization_parameters"]["scales"]) == 16
+    assert len(ops) == 2

@@ -1,30 +1,41 @@
 """A LiteRT file for one image size, in float32 or int8."""
 
-import os
+import json
+import zipfile
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
-from keras_pscaps.errors import import_extra
+from keras_pscaps.detection.exports import has_record, litert_runtime
 from keras_pscaps.serving.job import Job, Served
+from keras_pscaps.serving.metadata import RECORD, metadata
 
-
-def is_export(path: Path) -> bool:
-    return path.is_file() and path.read_bytes()[4:8] == b"TFL3"
+is_export = has_record
 
 
 def write(job: Job, path: Path) -> None:
-    module = tf.Module()
-    module.function = job.only_function()
-    concrete = module.function.get_concrete_function()
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
-    if job.int8:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    path.write_bytes(converter.convert())
+    path.write_bytes(_converted(job.only_function(), job.int8))
+
+
+def describe(job: Job, path: Path) -> None:
+    plain, record = metadata(job, "litert", path.read_bytes(), partial(_converted, int8=job.int8))
+    # LiteRT's own tools attach files in the same way.
+    with zipfile.ZipFile(path, "a") as attached:
+        attached.writestr("metadata.json", json.dumps(plain, indent=2))
+        attached.writestr(f"{RECORD}.json", record)
 
 
 def load(path: Path) -> Served:
-    runtime = import_extra("ai_edge_litert.interpreter", "litert", "Checking a LiteRT export")
-    interpreter = runtime.Interpreter(model_content=path.read_bytes(), num_threads=os.cpu_count())
-    run = interpreter.get_signature_runner()
-    return lambda images: run(images=images)
+    return litert_runtime(path.read_bytes())
+
+
+def _converted(function: Any, int8: bool) -> bytes:
+    module = tf.Module()
+    module.function = function
+    concrete = function.get_concrete_function()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
+    if int8:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    return converter.convert()
