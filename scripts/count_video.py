@@ -124,6 +124,8 @@ def measure_speed(detector: kp.Detector, args: argparse.Namespace) -> dict[str, 
     threshold = detector.search().threshold
     images = [frame.image for frame in itertools.islice(kp.Clip(args.video), args.frames)]
     detector(images[0])
+    width, height = images[0].size
+    line = Line("line", (width / 2, 0, width / 2, height))
     alone, whole = [], []
     for _ in range(args.rounds):
         start = time.perf_counter()
@@ -133,7 +135,7 @@ def measure_speed(detector: kp.Detector, args: argparse.Namespace) -> dict[str, 
         start, counts = time.perf_counter(), None
         frames = each_frame(detector, kp.Clip(args.video), threshold=WEAK_SHARE * threshold)
         for found in itertools.islice(frames, len(images)):
-            counts = counts or kp.Counts(found, [Line("line", MIDDLE_LINE)], kp.Tracker(threshold))
+            counts = counts or kp.Counts(found, [line], kp.Tracker(threshold))
             counts.add(found)
         whole.append(time.perf_counter() - start)
         frames.close()

@@ -84,7 +84,7 @@ def _count_on_a_belt(detector: "Detector", folder: RunFolder) -> None:
     with ClipWriter(clip) as writer:
         for number, left in enumerate(range(length, -middle - _BELT_CELL // 2, -_STEP)):
             writer.add(strip.crop((left, 0, left + _VIEW_WIDTH, height)), number / _FRAMES_A_SECOND)
-    counts = track(detector, clip, lines=[(middle, 0, middle, height)], draw=drawn, sizes=(1, 1))
+    counts = track(detector, clip, lines=[(middle, 0, middle, height)], draw=drawn)
     if counts.fault:
         raise counts.fault
     _print_digits({"On the belt": Counter(map(str, labels)), "Crossed": counts.lines[0]["in"]})
