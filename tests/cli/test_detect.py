@@ -169,6 +169,17 @@ def test_a_real_detector_goes_through_pages_and_past_a_broken_link(cli):
     assert (status, "a.png" in messages, len(os.listdir("drawn"))) == (1, True, 2)
 
 
+@pytest.mark.slow
+def test_a_real_detector_takes_videos_among_photos():
+    moving(1)[0].save("photo.png")
+    Path("bad.mp4").write_text("no video")
+    sources = [save_clip("belt.mp4", moving(2)), "bad.mp4", "photo.png", Clip("belt.mp4", every=2)]
+    with pytest.warns(UserWarning, match="bad.mp4"):
+        results = Detector("digits")(sources, sizes=(1, 1), skip_corrupt=True)
+    places = [(found.file, found.frame) for found in results]
+    assert places == [("belt.mp4", 0), ("belt.mp4", 1), ("photo.png", None), ("belt.mp4", 0)]
+
+
 def test_a_list_of_a_videos_results_holds_one_picture_and_can_give_each(photos):
     results = list(each_frame(Detector("squares"), Clip(save_clip("belt.mp4", moving(9)), 2)))
     pictures = [weakref.ref(found.image) for found in results]
