@@ -21,6 +21,9 @@ _CURVES = {
     "val_sa": "Validation SA",
     "val_ta": "Validation TA",
     "val_tca": "Validation TCA",
+    "test_sa": "SA on the test split",
+    "test_ta": "TA on the test split",
+    "test_tca": "TCA on the test split",
     "val_map50": "Validation mAP (a sample)",
 }
 
@@ -33,7 +36,16 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
     )
     environment.filters["percent"] = lambda x: "n/a" if x is None else f"{100 * x:.2f}%"
+    environment.filters["without_folders"] = without_folders
     write_text(path, environment.get_template(template).render(**values))
+
+
+def without_folders(settings: Any) -> Any:
+    """With each absolute path cut to its last name, as a report is made to be passed on."""
+    if isinstance(settings, dict):
+        return {name: without_folders(value) for name, value in settings.items()}
+    is_path = isinstance(settings, str) and Path(settings).is_absolute()
+    return Path(settings).name if is_path else settings
 
 
 def embed(png: Path) -> str:
@@ -52,7 +64,7 @@ def save_curves(runs: dict[str, list["History"]], path: Path) -> None:
     """One line for each name: the mean of its histories, with their range shaded."""
     from matplotlib.ticker import MaxNLocator
 
-    logged = {key for histories in runs.values() for key in histories[0][0]}
+    logged = {key for histories in runs.values() for key in histories[0][-1]}
     keys = [key for key in _CURVES if key in logged]
     with saved_figure(path, 2.6 * len(keys), 3) as figure:
         panels = figure.subplots(1, len(keys), squeeze=False)[0]
@@ -69,5 +81,9 @@ def save_curves(runs: dict[str, list["History"]], path: Path) -> None:
             axes.grid(alpha=0.3)
         if len(runs) > 1:
             figure.legend(
-                panels[0].lines, list(runs), loc="outside upper center", ncols=8, frameon=False
+                panels[0].lines,
+                list(runs),
+                loc="outside upper center",
+                ncols=len(keys),
+                frameon=False,
             )

@@ -39,6 +39,12 @@ def save_comparison_sheet(
 
     Under uniform routing ProbAM is flat, so such a model shows Grad-CAM.
     """
+    save_sheet(path, comparison_panels(models, images, objects), len(models) + 2, inches=2.0)
+
+
+def comparison_panels(
+    models: Mapping[str, keras.Model], images: Any, objects: int = 2
+) -> list[Panel]:
     first = next(iter(models.values()))
     images = model_images(first, images)
     stem_maps = first_layer_map(first, images)
@@ -62,8 +68,7 @@ def save_comparison_sheet(
                 )
             ]
         )
-    panels = [panel for row in zip(*columns, strict=True) for panel in row]
-    save_sheet(path, panels, len(columns), inches=2.0)
+    return [panel for row in zip(*columns, strict=True) for panel in row]
 
 
 def save_dimension_sheet(model: keras.Model, image: Any, path: PathLike) -> None:

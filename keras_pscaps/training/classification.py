@@ -1,6 +1,7 @@
 """What a run does to train a classifier."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -14,7 +15,7 @@ from keras_pscaps.evaluation.classification import (
 )
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.heads import HEADS
-from keras_pscaps.models.info import model_info, set_threshold
+from keras_pscaps.models.info import model_info, set_threshold, update_info
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.reporting.report import write_run_report
@@ -30,13 +31,19 @@ class ClassificationTask(Task):
     def load(self) -> None:
         shape = self.known and model_info(self.known)["input_shape"]
         self.data = setup.load_data(self.config, shape)
+        self.config = replace(self.config, batch_size=setup.batch_size(self.config, self.data))
 
     def fingerprint(self) -> str:
         return setup.fingerprint(self.data)
 
     def first_model(self) -> keras.Model:
         steps = math.ceil(len(self.data.split("train")) / self.config.batch_size)
-        return setup.first_model(self.config, self.data, steps * self.epochs, self.known)
+        model = setup.first_model(self.config, self.data, steps * self.epochs, self.known)
+        if self.config.flip is None and self.data.name is None:
+            flip, reason = setup.decide_mirroring(self.data)
+            update_info(model, flip=flip)
+            self.say(reason)
+        return model
 
     def batches(self, model: keras.Model) -> Batches:
         return self.data.numpy_batches(
@@ -44,7 +51,7 @@ class ClassificationTask(Task):
             self.config.batch_size,
             recipe=Recipe(**model_info(model)["recipe"]),
             seed=self.config.seed,
-            flip=self.config.flip,
+            flip=model_info(model).get("flip", self.config.flip),
         )
 
     def shortcuts(self, model: keras.Model) -> Shortcuts | None:
@@ -59,7 +66,8 @@ class ClassificationTask(Task):
         return float32_copy(model)
 
     def callbacks(self, copy: keras.Model) -> list[keras.callbacks.Callback]:
-        return classifier_callbacks(copy, self.data, self.folder)
+        is_paper = self.config.full_recipe().name == "paper"
+        return classifier_callbacks(copy, self.data, self.folder, test_curves=is_paper)
 
     def score(self, copy: keras.Model) -> dict[str, Any]:
         self.say("Scoring on the test split.")

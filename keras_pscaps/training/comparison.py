@@ -1,8 +1,8 @@
-"""`compare`: several heads under one budget and several seeds, as one report."""
+"""`compare`: several heads or settings, under one budget and several seeds, as one report."""
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,28 +10,28 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 
 from keras_pscaps.data.image_data import ImageData
-from keras_pscaps.data.provenance import Manifest
-from keras_pscaps.errors import InputError, check_choice, check_count
+from keras_pscaps.data.provenance import Manifest, for_run
+from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.evaluation.attacks import evaluate_attacks
 from keras_pscaps.evaluation.classification import evaluate_scenes, scenes_for
 from keras_pscaps.evaluation.robustness import evaluate_robustness
 from keras_pscaps.evaluation.unseen import evaluate_affine, evaluate_overlap
 from keras_pscaps.explain.scoring import score_maps
 from keras_pscaps.files import PathLike, csv_text, read_json, write_json, write_text
-from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import has_fixed_size, model_info
 from keras_pscaps.models.loading import load_model
-from keras_pscaps.reporting.pages import embed, save_curves, write_page
+from keras_pscaps.reporting import tables
+from keras_pscaps.reporting.drawing import save_sheet
+from keras_pscaps.reporting.pages import embed, save_curves, without_folders, write_page
 from keras_pscaps.reporting.robustness import save_robustness_plot
-from keras_pscaps.reporting.sheets import save_comparison_sheet
-from keras_pscaps.routing import routing_names
+from keras_pscaps.reporting.sheets import comparison_panels
 from keras_pscaps.training import setup
 from keras_pscaps.training.config import MOST_SEED, TrainConfig
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder, locked, unless_held_open
+from keras_pscaps.training.variants import folder_stem, variants_of
 
 _SCENES_PER_COUNT = 2000
 _MOST_OBJECTS = 10_000
@@ -42,10 +42,13 @@ _TESTS: dict[str, Callable[..., Any]] = {
     "overlap": evaluate_overlap,
     "affine": evaluate_affine,
 }
-_SHARES = ("sa", "ta", "tca", "overlap", "affine")
-_REPORT_FILES = (
+_FIRST_FILES = (
     "comparison.json", "table.csv", "curves.png", "side_by_side.png", "robustness.png",
     "report.html",
+)  # fmt: skip
+_REPORT_FILES = (
+    *_FIRST_FILES, "table.md", "table.tex", "seeds.csv", "differences.csv", "curves.csv",
+    "curves.pdf", "side_by_side.pdf", "robustness.pdf",
 )  # fmt: skip
 
 Jobs = dict[str, Callable[[], Any]]
@@ -65,6 +68,7 @@ def compare(
     overlap: bool = False,
     affine: bool = False,
     attack: bool = False,
+    vary: Mapping[str, Sequence[Any]] | None = None,
 ) -> dict[str, Any]:
     """Trains each head with each seed, and writes one report. Call it again to go on.
 
@@ -81,12 +85,14 @@ def compare(
         overlap: Also score overlapping pairs.
         affine: Also score images under random affine changes.
         attack: Also score attacks, both direct and transferred from the first other head.
+        vary: Fields of `TrainConfig` or of `Recipe`, each with its values, as in
+            `{"iterations": [1, 2, 3]}`. Each head is trained with every combination.
 
     Returns:
-        What `comparison.json` holds: every run's measures, and the `table` of their means.
+        What `comparison.json` holds: every run's measures, the `table` of their means, and the
+        paired `differences` between the variants.
     """
-    directory, variants = Path(directory).expanduser(), _variants(heads, routings)
-    seeds = list(dict.fromkeys(seeds))
+    directory, seeds = Path(directory).expanduser(), list(dict.fromkeys(seeds))
     check_count("the number of seeds", len(seeds))
     for seed in seeds:
         check_count("seeds", seed, minimum=0, maximum=MOST_SEED)
@@ -98,34 +104,28 @@ def compare(
         raise InputError("`compare` runs in one process. Use --strategy single or mirrored.")
     # Shortcuts would give each head another number of steps.
     config = replace(config, shortcuts=bool(config.shortcuts))
+    variants = variants_of(config, heads, routings, vary or {})
     with locked(directory):
         if (directory / "config.json").exists():
             raise InputError(f"{directory} holds a training run. Choose another --out.")
         _claim(directory)
         runs: dict[str, list[dict[str, Any]]] = {name: [] for name in variants}
-        data = None
+        loaded: dict[str, ImageData] = {}
         wanted = {"maps": maps, "robustness": robustness, "overlap": overlap, "affine": affine}
         for seed in seeds:
-            for name, options in variants.items():
+            for name, variant in variants.items():
                 if verbose:
                     print(f"== {name}, seed {seed}", file=sys.stderr)
                 folder = _folder(directory, name, seed)
-                run_config = replace(config, seed=seed, **options)
-                metrics = train(run_config, folder.path, resume=True, verbose=verbose)
-                model = load_model(folder.model)
-                data = data or setup.load_data(config.resolved(), model_info(model)["input_shape"])
-                recorded = folder.read_manifest()
-                if setup.fingerprint(data) != folder.read_header()["data_fingerprint"] or (
-                    recorded and not recorded.has_same_images(Manifest.of(data))
-                ):
-                    raise InputError(
-                        f"{folder.path} was trained on other data. Choose another --out."
-                    )
+                metrics = train(
+                    replace(variant, seed=seed), folder.path, resume=True, verbose=verbose
+                )
+                _data_of(folder, load_model(folder.model), variant, loaded)
                 runs[name].append({"seed": seed, **metrics})
-            assert data is not None
-            for name in variants:
+            for name, variant in variants.items():
                 folder = _folder(directory, name, seed)
                 model = load_model(folder.model)
+                data = _data_of(folder, model, variant, loaded)
                 jobs = _analyses(model, data, objects, wanted)
                 if attack:
                     others = [
@@ -133,11 +133,13 @@ def compare(
                     ]
                     jobs |= _attack_job(model, others[:1], data)
                 runs[name][-1] |= _done_once(folder, jobs)
-        assert data is not None
+        config = replace(config, batch_size=setup.batch_size(config, data))
         results = {
             "format": _FORMAT,
-            "config": config.to_json(),
-            "table": _table(runs),
+            "config": without_folders(config.to_json()),
+            "files": list(_REPORT_FILES),
+            "table": tables.means(runs),
+            "differences": tables.differences(runs),
             "runs": runs,
         }
         # Written first, since it is what marks the other files as ours.
@@ -146,41 +148,37 @@ def compare(
         return results
 
 
+def _data_of(
+    folder: RunFolder, model: keras.Model, config: TrainConfig, loaded: dict[str, ImageData]
+) -> ImageData:
+    """The data of a finished run. Variants that read it alike share one copy in `loaded`."""
+    config, shape = config.resolved(), model_info(model)["input_shape"]
+    key = str((shape, config.data_dir, config.validation_split, config.viewpoints))
+    loaded[key] = loaded.get(key) or setup.load_data(config, shape)
+    recorded = folder.read_manifest()
+    data = for_run(loaded[key], recorded) if recorded else loaded[key]
+    if setup.fingerprint(loaded[key]) != folder.read_header()["data_fingerprint"] or (
+        recorded and not recorded.has_same_images(Manifest.of(data))
+    ):
+        raise InputError(f"{folder.path} was trained on other data. Choose another --out.")
+    return data
+
+
 def _claim(directory: Path) -> None:
     """Refuses a folder in which the report would replace files that `compare` did not write."""
+    own: Sequence[str] = ()
     with suppress(OSError, ValueError, TypeError):
-        if {"format", "table", "runs"} <= set(read_json(directory / "comparison.json")):
-            return
-    if found := [name for name in _REPORT_FILES if os.path.lexists(directory / name)]:
+        if {"format", "table", "runs"} <= set(earlier := read_json(directory / "comparison.json")):
+            own = earlier.get("files", _FIRST_FILES)
+    if found := [n for n in _REPORT_FILES if n not in own and os.path.lexists(directory / n)]:
         raise InputError(
             f"{directory} already holds {found[0]}, which is not from a comparison, so it is never "
             "replaced. Move it, or choose another --out."
         )
 
 
-def _variants(heads: Sequence[str], routings: Sequence[str]) -> dict[str, dict[str, Any]]:
-    check_count("the number of heads", len(heads))
-    variants: dict[str, dict[str, Any]] = {}
-    for text in heads:
-        head, _, own_routing = text.partition(":")
-        routed = [name for name, traits in HEADS.items() if traits.has_vector_capsules]
-        check_choice("head", head, routed if own_routing else HEADS)
-        if head not in routed:
-            variants[head] = {"head": head, "routing": None, "decoder": False}
-            continue
-        for routing in [own_routing] if own_routing else routings:
-            check_choice("routing", routing, routing_names())
-            variants[f"{head}:{routing}"] = {"head": head, "routing": routing}
-        if not own_routing and not routings:
-            variants[head] = {"head": head}
-    for options in variants.values():
-        if HEADS[options["head"]].whole_network:
-            options |= {"backbone": None, "backbone_weights": None, "depth": None}
-    return variants
-
-
 def _folder(directory: Path, variant: str, seed: int) -> RunFolder:
-    return RunFolder(directory / f"{variant.replace(':', '-')}_seed{seed}")
+    return RunFolder(directory / f"{folder_stem(variant)}_seed{seed}")
 
 
 def _analyses(
@@ -216,73 +214,65 @@ def _done_once(folder: RunFolder, jobs: Jobs) -> dict[str, Any]:
     return {key: done[key] for key in jobs}
 
 
-def _measures(run: dict[str, Any]) -> dict[str, float]:
-    measures = {key: run[key] for key in _SHARES if run.get(key) is not None}
-    for key in (key for key in run if key.startswith("attack")):
-        measures |= run[key]
-    for row in (value for key, value in run.items() if key.startswith("objects_")):
-        k = row["objects"]
-        measures |= {f"top_{k}": row["top_k"], f"exact_set_{k}": row["exact_set"]}
-    return measures | run.get("maps", {}).get("class_maps", {})
-
-
-def _table(runs: dict[str, list[dict[str, Any]]]) -> dict[str, dict[str, dict[str, Any]]]:
-    """Each measure's mean over the seeds, and its standard deviation if there are several."""
-    table: dict[str, dict[str, dict[str, Any]]] = {}
-    for name, repeats in runs.items():
-        measured, table[name] = [_measures(run) for run in repeats], {}
-        for key in measured[0]:
-            values = [measures[key] for measures in measured]
-            spread = float(np.std(values, ddof=1)) if len(values) > 1 else None
-            table[name][key] = {"mean": float(np.mean(values)), "std": spread}
-    return table
-
-
-def table_rows(results: dict[str, Any]) -> list[list[str]]:
-    """The table as text in percent, with a header row."""
-
-    def text(cell: dict[str, Any] | None) -> str:
-        if cell is None:
-            return "n/a"
-        spread = "" if cell["std"] is None else f" ± {100 * cell['std']:.2f}"
-        return f"{100 * cell['mean']:.2f}{spread}"
-
-    keys = list(dict.fromkeys(key for row in results["table"].values() for key in row))
-    headings = [k.upper() if k in ("sa", "ta", "tca") else k.replace("_", " ") for k in keys]
-    rows = [[name, *(text(row.get(k)) for k in keys)] for name, row in results["table"].items()]
-    return [["Head", *headings], *rows]
-
-
-def _write_report(directory: Path, results: dict[str, Any], data: ImageData) -> None:
-    runs = results["runs"]
-    folders = {name: [_folder(directory, name, r["seed"]) for r in runs[name]] for name in runs}
+def _write_tables(directory: Path, results: dict[str, Any], histories: dict[str, Any]) -> None:
+    runs, texts = results["runs"], [tables.table_rows(results)]
+    texts += [tables.difference_rows(results)] * bool(results["differences"])
     cells = [
         (name, key, cell["mean"], cell["std"])
         for name, row in results["table"].items()
         for key, cell in row.items()
     ]
-    with unless_held_open():
-        write_text(directory / "table.csv", csv_text([("head", "measure", "mean", "std"), *cells]))
-
-    pictures = {"Training curves": directory / "curves.png"}
-    histories = {name: [folder.read_history() for folder in folders[name]] for name in runs}
-    save_curves(histories, directory / "curves.png")
-    models = {
-        name: load_model(folders[name][0].model) for name in runs if runs[name][0]["ta"] is not None
+    epochs = [
+        (name, run["seed"], row["epoch"], key, value)
+        for name in runs
+        for run, history in zip(runs[name], histories[name], strict=True)
+        for row in history
+        for key, value in row.items()
+        if key != "epoch"
+    ]
+    gaps = ("variant", "baseline", "measure", "difference", "low", "high")
+    files = {
+        "table.csv": csv_text([("head", "measure", "mean", "std"), *cells]),
+        "seeds.csv": csv_text(tables.seed_rows(runs)),
+        "differences.csv": csv_text([gaps, *([*row.values()] for row in results["differences"])]),
+        "curves.csv": csv_text([("variant", "seed", "epoch", "measure", "value"), *epochs]),
+        "table.md": "\n".join(map(tables.markdown, texts)),
+        "table.tex": "\n".join(map(tables.latex, texts)),
     }
+    for name, text in files.items():
+        with unless_held_open():
+            write_text(directory / name, text)
+
+
+def _write_report(directory: Path, results: dict[str, Any], data: ImageData) -> None:
+    runs, pictures = results["runs"], {}
+    folders = {name: [_folder(directory, name, r["seed"]) for r in runs[name]] for name in runs}
+    histories = {name: [folder.read_history() for folder in folders[name]] for name in runs}
+    _write_tables(directory, results, histories)
+
+    def draw(title: str, stem: str, save: Callable[[Path], None]) -> None:
+        for suffix in ("png", "pdf"):
+            with unless_held_open():
+                save(directory / f"{stem}.{suffix}")
+        pictures[title] = embed(directory / f"{stem}.png")
+
+    draw("Curves", "curves", partial(save_curves, histories))
+    paired = {n: load_model(folders[n][0].model) for n in runs if runs[n][0]["ta"] is not None}
+    models = {n: m for n, m in paired.items() if model_info(m)["input_shape"] == data.input_shape}
     if models:
         pairs = scenes_for(next(iter(models.values())), data.split("test")).sample(_SHEET_PAIRS)
-        pictures["Maps of the same pairs, first seed"] = directory / "side_by_side.png"
-        save_comparison_sheet(models, pairs.arrays()[0], directory / "side_by_side.png")
+        panels = comparison_panels(models, pairs.arrays()[0])
+        sheet = partial(save_sheet, panels=panels, columns=len(models) + 2, inches=2.0)
+        draw("Maps of the same pairs, first seed", "side_by_side", sheet)
     curves = {name: runs[name][0]["robustness"] for name in runs if "robustness" in runs[name][0]}
     if curves:
-        pictures["Robustness, first seed"] = directory / "robustness.png"
-        save_robustness_plot(curves, directory / "robustness.png")
+        draw("Robustness, first seed", "robustness", partial(save_robustness_plot, curves))
     write_page(
         directory / "report.html",
         "comparison.html",
         title=f"Comparison: {directory.absolute().name}",
         results=results,
-        rows=table_rows(results),
-        pictures={title: embed(path) for title, path in pictures.items()},
+        rows=tables.table_rows(results),
+        differences=tables.difference_rows(results),
+        pictures=pictures,
     )

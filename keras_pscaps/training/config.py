@@ -42,7 +42,7 @@ class TrainConfig:
         xla: None uses XLA on a GPU only.
         from_model: A model to fine-tune. It gives the defaults for the head and the image shape.
         strategy: `"single"`, `"cores"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the
-            global size, and defaults to 64 images or 8 scenes.
+            global size, and defaults to 8 scenes, or to 64 images unless there are few.
         task: `"classify"` or `"detect"`.
         backbone: A name or a `.keras` file. Defaults to `"paper"`, and to `"resnet18"` to detect.
         flip: Whether a mirrored object keeps its class. A detector takes it that it does,
@@ -97,8 +97,8 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TASKS)
-        if self.batch_size is None:
-            object.__setattr__(self, "batch_size", 8 if self.task == "detect" else 64)
+        if self.batch_size is None and self.task == "detect":
+            object.__setattr__(self, "batch_size", 8)
         for name in ("epochs", "batch_size", "iterations", "depth", "steps"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), maximum=_MOST.get(name, _MOST_STEPS))
@@ -175,6 +175,7 @@ class TrainConfig:
         asked = replace(
             self,
             recipe=stored.recipe if same_name else self.recipe,
+            batch_size=self.batch_size or stored.batch_size,
             shortcuts=stored.shortcuts if self.shortcuts is None else self.shortcuts,
         ).resolved()
         changes = [

@@ -10,10 +10,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.backends import BACKEND, require_tensorflow_backend
+from keras_pscaps.backends import BACKEND, has_gpu, require_tensorflow_backend
 from keras_pscaps.data.pipeline import BatchSource
 from keras_pscaps.errors import InputError
-from keras_pscaps.models.compiling import has_gpu
 from keras_pscaps.training import cores
 
 # Batch norm's statistics grow noisy on fewer images.

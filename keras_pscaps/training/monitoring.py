@@ -53,13 +53,13 @@ class Progress(keras.callbacks.Callback):
 
 
 class _SingleEvaluation(keras.callbacks.Callback):
-    def __init__(self, singles: Split, model: keras.Model) -> None:
+    def __init__(self, singles: Split, model: keras.Model, name: str) -> None:
         super().__init__()
-        self.singles, self.scorer = singles, Runner(model, live=True)
+        self.singles, self.scorer, self.name = singles, Runner(model, live=True), name
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         if logs is not None:
-            logs["val_sa"] = single_accuracy(self.scorer(self.singles.images), self.singles.labels)
+            logs[self.name] = single_accuracy(self.scorer(self.singles.images), self.singles.labels)
 
 
 class _TensorBoard(keras.callbacks.Callback):
@@ -82,26 +82,19 @@ def can_pair(model: keras.Model, singles: Split) -> bool:
 
 
 def classifier_callbacks(
-    model: keras.Model, data: ImageData, folder: RunFolder
+    model: keras.Model, data: ImageData, folder: RunFolder, test_curves: bool
 ) -> list[keras.callbacks.Callback]:
-    """Scores come from the validation split alone. Without one, test images are only drawn."""
-    validation = data.splits.get("validation")
-    shown = validation or data.split("test")
+    """`test_curves` scores the test split too, as the paper does. No score chooses an epoch."""
+    validation, test = data.splits.get("validation"), data.split("test")
     callbacks: list[keras.callbacks.Callback] = []
-    if validation:
-        callbacks.append(_SingleEvaluation(validation, model))
-    if can_pair(model, shown):
-        shown = scenes_for(model, shown)
-        if validation:
-            callbacks.append(Top2Evaluation(shown, prefix="val_"))
-    callbacks.append(ProbAMCallback(shown, folder.heatmaps))
-    return callbacks
-
-
-def epoch_callbacks(
-    model: keras.Model, data: ImageData, folder: RunFolder
-) -> list[keras.callbacks.Callback]:
-    return started(classifier_callbacks(model, data, folder), model, folder)
+    for prefix, singles in {"val_": validation, "test_": test if test_curves else None}.items():
+        if singles:
+            callbacks.append(_SingleEvaluation(singles, model, f"{prefix}sa"))
+        if singles and can_pair(model, singles):
+            callbacks.append(Top2Evaluation(scenes_for(model, singles), prefix))
+    shown = validation or test
+    shown = scenes_for(model, shown) if can_pair(model, shown) else shown
+    return [*callbacks, ProbAMCallback(shown, folder.heatmaps)]
 
 
 def started(

@@ -10,12 +10,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.backends import BACKEND
+from keras_pscaps.backends import BACKEND, device_line, has_gpu
 from keras_pscaps.data.pipeline import BatchSource
-from keras_pscaps.data.provenance import Manifest, without_trained
+from keras_pscaps.data.provenance import Manifest, for_run, without_trained
 from keras_pscaps.errors import InputError, TrainingError
 from keras_pscaps.files import PathLike, write_json
-from keras_pscaps.models.compiling import build_metrics, fit_to_machine, has_gpu
+from keras_pscaps.models.compiling import build_metrics, fit_to_machine
 from keras_pscaps.models.info import model_info
 from keras_pscaps.models.loading import open_keras_file, save_model
 from keras_pscaps.training import setup
@@ -70,7 +70,7 @@ def train(
     engine = _ENGINES[config.strategy]()
     with locked(folder.path) if engine.is_chief else nullcontext():
         if engine.is_chief and not resume:
-            folder.check_free(overwrite, config.data)
+            folder.check_free(overwrite, config.data, config.backbone, config.backgrounds)
         return _Run(config, folder, engine, resume, verbose and engine.is_chief).complete()
 
 
@@ -83,7 +83,11 @@ class _Run:
         self.epochs = config.epochs or 0
         self.shortcuts: Shortcuts | None = None
         self.history: History = folder.read_history() if resume else []
-        if resume and not self.history and folder.model.exists() and not folder.metrics.exists():
+        source = RunFolder.of_model(config.from_model) if config.from_model else None
+        self.replaces_source = bool(source and source.path.resolve() == folder.path.resolve())
+        # Until its first epoch, a run that replaces its own source holds that model.
+        has_trained = (folder.history if self.replaces_source else folder.model).exists()
+        if resume and not self.history and has_trained and not folder.metrics.exists():
             raise InputError(
                 f"{folder.checkpoint} is missing, so this run cannot go on. Restore it, or start a "
                 f"new run from {folder.model} with --from."
@@ -100,6 +104,7 @@ class _Run:
                     folder.write_history(self.history)
             return metrics if self.engine.is_chief else {}
         task, model = self._prepare()
+        self._say(device_line())
         with self.engine.scope():
             build_metrics(model)
         fit_to_machine(model, self.config.xla, self.engine.one_device)
@@ -137,16 +142,19 @@ class _Run:
         if self.history:
             self._check_same_data(fingerprint, manifest)
         engine.agree_on("the data", int(fingerprint[:15], 16))
-        self._say(f"{task.data}")
+        self._say(f"{task.data}" + (f"\n{task.data.account}" if task.data.account else ""))
         if self.history:
             self._say(f"Resuming after epoch {len(self.history)}.")
             task.complete_data(known)
             return task, known
         model = self._first_model(task)
         if engine.is_chief:
+            if self.replaces_source and not self.resume:
+                save_model(known, folder.model)
+                task.config = replace(task.config, from_model=str(folder.path.absolute()))
             if not self.resume:
-                folder.clear()
-            folder.write_config(config, fingerprint, BACKEND)
+                folder.clear(keep_model=self.replaces_source)
+            folder.write_config(task.config, fingerprint, BACKEND)
             folder.write_manifest(manifest)
         return task, self._first_model(task) if task.complete_data(model) else model
 
@@ -158,14 +166,16 @@ class _Run:
         return model
 
     def _manifest(self, task: Task) -> Manifest:
-        """Also keeps what a fine-tuned model has seen before out of the scored splits."""
-        if self.history:
+        """Also keeps copies, and what a fine-tuned model has seen, out of the scored splits."""
+        if self.history or (self.resume and self.replaces_source):
             recorded = self.folder.read_manifest()
             inherited = recorded.inherited if recorded else ()
         else:
             source = RunFolder.of_model(self.config.from_model or "")
             recorded = source.read_manifest() if source and self.config.from_model else None
             inherited = recorded.trained_on if recorded else ()
+        if recorded or not self.history:
+            task.data = for_run(task.data, recorded if self.history else None)
         manifest = Manifest.of(task.data)
         if inherited and not (recorded and recorded.has_same_images(manifest)):
             task.data = without_trained(task.data, inherited, home="train")

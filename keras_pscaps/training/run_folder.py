@@ -124,7 +124,7 @@ class RunFolder:
         subfolders = [self.path / name for name in RUN_SUBFOLDERS]
         return [p for p in (*own, *of_data, *subfolders, self.config) if os.path.lexists(p)]
 
-    def check_free(self, overwrite: bool, data: PathLike = "") -> None:
+    def check_free(self, overwrite: bool, data: PathLike = "", *inputs: PathLike | None) -> None:
         """Refuses to start a run over another, or over any file that is not a run's."""
         found = self.existing_files()
         is_run = holds_run(self.path) or self._has_own_checkpoint()
@@ -146,15 +146,23 @@ class RunFolder:
                 f"{self.found_boxes} has been edited or is this run's data, so it is never "
                 "replaced. Move it, or choose another --out."
             )
+        own = [path.resolve() for path in found]
+        for given in (Path(path) for path in (data, *inputs) if path):
+            if any(given.resolve().is_relative_to(path) for path in own):
+                raise InputError(
+                    f"The new run reads {given}, which belongs to the run that it would replace. "
+                    "Copy that elsewhere first, or choose another --out."
+                )
 
     def _has_own_checkpoint(self) -> bool:
         with suppress(InputError, OSError):
             return bool(self.read_history())
         return False
 
-    def clear(self) -> None:
+    def clear(self, keep_model: bool = False) -> None:
         """Deletes the run. Other files stay, in its subfolders too, and so do linked folders."""
-        for path in self.existing_files():
+        kept = (self.model, self.config, self.manifest) if keep_model else ()
+        for path in (path for path in self.existing_files() if path not in kept):
             for file in own_files(path) if path.name in RUN_SUBFOLDERS else [path]:
                 with unless_held_open() if file == self.history else nullcontext():
                     file.unlink()
@@ -257,7 +265,7 @@ class RunFolder:
             return [row | {"seconds": float(row["seconds"])} for row in rows]
 
     def write_history(self, history: History) -> None:
-        columns = list(history[0])
+        columns = list(dict.fromkeys(key for row in history for key in row))
         write_text(
             self.history, csv_text([columns, *([r.get(c) for c in columns] for r in history)])
         )

@@ -9,6 +9,8 @@ import numpy as np
 
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.load import load_dataset
+from keras_pscaps.data.split import first_of_each_class
+from keras_pscaps.data.symmetry import keeps_classes, merged_classes, mirrored
 from keras_pscaps.errors import InputError, check_choice
 from keras_pscaps.models.backbones.paper import count_stages
 from keras_pscaps.models.build import build_model
@@ -21,29 +23,59 @@ from keras_pscaps.training.config import TrainConfig
 
 # A training step needs about 2 KiB for each pixel of the batch, so this is about 30 GiB.
 _MAX_PIXELS_PER_BATCH = 16_000_000
+_USUAL_BATCH = 64
+_SMALLEST_BATCH = 8
+_FEWEST_STEPS = 8
+_IMAGES_COMPARED = 600
 
 
 def load_data(config: TrainConfig, shape: tuple[int, int, int] | None) -> ImageData:
     """`shape` is that of a model which the images should fit, unless the configuration differs."""
+    size = config.image_size or (shape and shape[:2])
+    if size:
+        _check_batch(config.batch_size or _SMALLEST_BATCH, *np.broadcast_to(size, 2))
     data = load_dataset(
         config.data,
         data_dir=config.data_dir,
         validation_split=config.validation_split or 0,
-        image_size=config.image_size or (shape and shape[:2]),
+        image_size=size,
         channels=config.channels or (shape[2] if shape and shape[2] in (1, 3) else None),
         skip_corrupt=config.skip_corrupt,
         task="classify",
         viewpoints=config.viewpoints,
+        shrink_large=True,
     )
-    height, width, _ = data.input_shape
-    if min(config.batch_size, len(data.split("train"))) * height * width > _MAX_PIXELS_PER_BATCH:
-        raise InputError(
-            f"A batch of {config.batch_size} images of {height}×{width} is past the limit of "
-            f"{_MAX_PIXELS_PER_BATCH:,} pixels. Give a smaller --image-size or --batch-size."
-        )
+    _check_batch(min(batch_size(config, data), len(data.split("train"))), *data.input_shape[:2])
     if "test" not in data.splits:
         raise InputError("No image is left to test on. Give at least two images of each class.")
     return data
+
+
+def _check_batch(count: int, height: int, width: int) -> None:
+    if count * height * width > _MAX_PIXELS_PER_BATCH:
+        raise InputError(
+            f"A batch of {count} images of {height}×{width} is past the limit of "
+            f"{_MAX_PIXELS_PER_BATCH:,} pixels. Give a smaller --image-size or --batch-size."
+        )
+
+
+def batch_size(config: TrainConfig, data: ImageData) -> int:
+    """By default, a small data set gets smaller batches, so that it has enough steps to learn."""
+    if config.batch_size or config.full_recipe().name == "paper" or config.strategy != "single":
+        return config.batch_size or _USUAL_BATCH
+    return min(max(len(data.split("train")) // _FEWEST_STEPS, _SMALLEST_BATCH), _USUAL_BATCH)
+
+
+def decide_mirroring(data: ImageData) -> tuple[bool, str]:
+    """Whether to mirror a user's own images, and why. In doubt they are left as they are."""
+    train = data.split("train")
+    images, labels = train.select(first_of_each_class(train.labels, _IMAGES_COMPARED)).arrays()
+    if pairs := merged_classes(images, labels, mirrored):
+        first, second = (data.class_names[label] for label in pairs[0])
+        return False, f"Images are not mirrored, since that makes {first!r} look like {second!r}."
+    if len(np.unique(labels)) == data.num_classes and keeps_classes(images, labels, mirrored):
+        return True, "Images are mirrored at random, since each class still looks like itself."
+    return False, "Images are not mirrored, since that may change their class. If not, give --flip."
 
 
 def fingerprint(data: ImageData) -> str:
@@ -77,6 +109,8 @@ def first_model(
     options = fine_tuning.model_options(config, head, recipe_for(config, head), source, "paper")
     if source is None:
         options["mean"], options["std"] = data.statistics()
+    elif known["head"] == head:
+        options |= {key: known.get(key) for key in ("primary_dim", "capsule_dim")}
     model = build_model(
         head,
         data.name,

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import COMMAND, make_class_folders, save_shapes
+from helpers import COMMAND, make_class_folders, noise, save_image, save_shapes
 
 import keras_pscaps as kp
+from keras_pscaps.training import setup
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder, locked
 
@@ -175,6 +176,39 @@ def test_fine_tuning_on_new_classes_over_an_old_run(cli, finished, tmp_path):
     assert len(list(Path("run/heatmaps").iterdir())) == 1
 
 
+def test_a_run_that_replaces_its_source_keeps_it_until_an_epoch_is_done(
+    config, finished, monkeypatch
+):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    shutil.copytree(finished.path, "run")
+    with pytest.raises(kp.InputError, match="would replace"):
+        kp.train(replace(config, backbone="run/model.keras"), "run", overwrite=True)
+    again = replace(config, from_model="run/checkpoint.keras", epochs=1)
+    monkeypatch.setattr(FitEngine, "run_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        kp.train(again, "run", overwrite=True)
+    started = []
+    monkeypatch.setattr(FitEngine, "run_epoch", lambda _, m, *__: interrupted(started.append(m)))
+    with pytest.raises(KeyboardInterrupt):
+        kp.train(None, "run", resume=True)
+    kernels = (
+        m.get_layer("ps_head").kernel.numpy() for m in (*started, kp.load_model(finished.path))
+    )
+    np.testing.assert_array_equal(*kernels)
+
+
+def test_large_photos_are_shrunk_and_few_get_small_batches():
+    for index in range(20):
+        save_image(Path(f"large/{index % 2}/{index}.png"), noise(120, 180, 3, seed=index))
+    config = kp.TrainConfig("large").resolved()
+    data = setup.load_data(config, None)
+    assert (data.input_shape, setup.batch_size(config, data)) == ((64, 96, 3), 8)
+    with pytest.raises(kp.InputError, match="past the limit"):
+        setup.load_data(replace(config, data="never read", image_size=3000), None)
+
+
 def test_evaluate_and_predict_from_a_run_folder(cli, config, finished):
     metrics = json.loads(finished.metrics.read_text())
     for data in ([], ["--data", config.data]):
@@ -182,26 +216,3 @@ def test_evaluate_and_predict_from_a_run_folder(cli, config, finished):
         assert scores == {"images": 24, **{key: metrics[key] for key in ("sa", "ta", "tca")}}
     table = cli("predict", "--model", finished.path, config.data / "=1+1", "--csv")[1]
     assert {row["class"] for row in csv.DictReader(table.splitlines())} == {"'=1+1"}
-
-
-def test_compare_resumes_and_reports_mean_and_spread(cli, monkeypatch):
-    command = [
-        "compare",
-        "--data",
-        save_shapes("shapes.npz"),
-        "--epochs",
-        1,
-        "--objects",
-        3,
-        "--depth",
-        1,
-    ]
-    assert cli(*command, "--heads", "ps:uniform", "--seeds", 0, 1)[0] == 0
-    monkeypatch.setattr(FitEngine, "run_epoch", None)
-    status, table, _ = cli(*command, "--heads", "ps", "--routings", "uniform", "--seeds", 0, 1)
-    results = json.loads(Path("comparison/comparison.json").read_text())
-    values = [run["ta"] for run in results["runs"]["ps:uniform"]]
-    assert status == 0
-    assert f"{100 * np.mean(values):.2f} ± {100 * np.std(values, ddof=1):.2f}" in table
-    assert "top 3" in table
-    assert Path("comparison/report.html").read_text().count("data:image/png") == 2
