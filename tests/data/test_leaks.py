@@ -89,6 +89,14 @@ def test_copies_in_a_stated_split_are_not_scored_and_an_old_run_keeps_its_splits
     assert for_run(stated, Manifest.of(replace(stated, splits=then))).splits == then
 
 
+def test_a_run_refuses_to_score_only_copies():
+    for seed, name in enumerate("ab"):
+        for split in ("train", "test"):
+            save(f"d/{split}/{name}/{split}.png", scene(seed))
+    with pytest.warns(UserWarning, match="copies"), pytest.raises(kp.InputError, match="a copy"):
+        kp.train(kp.TrainConfig("d"), "run")
+
+
 def test_other_data_loses_resaved_copies_of_what_a_model_saw():
     for seed, name in enumerate("ab"):
         save(f"old/{name}.png", scene(seed), boxed=True)
