@@ -57,16 +57,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from keras_pscaps.detection.detector import Detector
+    from keras_pscaps.detection.exports import is_export
+
+    if is_export(args.model):
+        _score_detector(Detector(args.model), args)
+    else:
+        _score_keras_model(args)
+
+
+def _score_keras_model(args: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from keras_pscaps.errors import InputError, check_count
+    from keras_pscaps.detection.detector import Detector
+    from keras_pscaps.errors import InputError, check_count, check_threshold
     from keras_pscaps.evaluation import classification as evaluation
     from keras_pscaps.evaluation.attacks import check_epsilon
     from keras_pscaps.evaluation.robustness import evaluate_robustness
     from keras_pscaps.explain.scoring import score_maps
     from keras_pscaps.files import unused_path
     from keras_pscaps.inference import Runner
-    from keras_pscaps.models.info import check_threshold, has_fixed_size, model_info
+    from keras_pscaps.models.info import has_fixed_size, model_info
     from keras_pscaps.models.loading import load_model
     from keras_pscaps.owned import check_picture_free
     from keras_pscaps.reporting.robustness import save_robustness_plot
@@ -83,11 +94,10 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         check_picture_free(Path(args.plot))
     model = load_model(args.model)
-    split_options = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
-    data = options.load_data_for(model, args, **split_options.get(args.split, {}))
     if "plan" in model_info(model):
-        _score_detector(model, data, args)
+        _score_detector(Detector(model), args)
         return
+    data = _load_data(model_info(model), args)
     if args.sizes:
         raise InputError("--sizes is for a detector, and this is a classifier. Leave it out.")
     args.split = args.split or "test"
@@ -144,19 +154,25 @@ def _capsule_tests(model: Any, singles: Any, args: argparse.Namespace) -> dict[s
     return results
 
 
-def _score_detector(model: Any, data: Any, args: argparse.Namespace) -> None:
+def _load_data(info: Any, args: argparse.Namespace) -> Any:
+    from keras_pscaps.detection.detector import SHARES_FOR_SPLIT
+
+    return options.load_data_for(info, args, **SHARES_FOR_SPLIT.get(args.split, {}))
+
+
+def _score_detector(detector: Any, args: argparse.Namespace) -> None:
     from keras_pscaps.errors import InputError
-    from keras_pscaps.evaluation.detection import evaluate_detector
 
     for name in _FOR_CLASSIFIERS:
         if getattr(args, name):
             flag = f"--{name.replace('_', '-')}"
             raise InputError(f"{flag} is for a classifier, and this is a detector. Leave it out.")
-    split = data.scored_split if args.split in (None, "all") else args.split
-    figures = evaluate_detector(
-        model, data, split=split, threshold=args.threshold, sizes=args.sizes
+    data, given = (
+        _load_data(detector.info, args),
+        {"threshold": args.threshold, "sizes": args.sizes},
     )
-    (print_json if args.json else print_detection_scores)({"split": split, **figures})
+    figures = detector.evaluate(data, split=args.split, **given)
+    (print_json if args.json else print_detection_scores)(figures)
 
 
 def _print_tables(results: dict[str, Any]) -> None:

@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any, Protocol, TypeAlias
 
@@ -128,6 +129,24 @@ def white_level_of(files: Iterable[ImageSource]) -> float | None:
         with suppress(UnreadableImageError), opened(file) as pages:
             found += extents([checked_page(pages)])
     return white_level(found)
+
+
+class PictureSet:
+    """Opens a set's files with one white level, which it measures when a deep one first needs it.
+
+    `white` may be given, as a model remembers it. It stays None for a set of 8-bit files.
+    """
+
+    def __init__(self, files: Sequence[ImageSource], white: float | None = None) -> None:
+        self.white, self._files, self._lock = white, files, threading.Lock()
+
+    def open(self, file: ImageSource) -> Image.Image:
+        with opened(file) as pages:
+            page = checked_page(pages)
+            with self._lock:
+                if page.is_deep and self.white is None:
+                    self.white = white_level_of(self._files)
+            return page.image(self.white)
 
 
 def open_image(

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import keras
 
 MAX_SEARCHED_PIXELS = 320_000_000
-_SHARES_FOR_SPLIT = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
+SHARES_FOR_SPLIT = {"all": {"test_split": 1.0}, "validation": {"validation_split": 0.05}}
 
 
 class Detector:
@@ -86,7 +86,7 @@ class Detector:
         from keras_pscaps.training.scored_data import data_for
 
         if data is None or isinstance(data, str | os.PathLike):
-            shares = _SHARES_FOR_SPLIT.get(split or "", {})
+            shares = SHARES_FOR_SPLIT.get(split or "", {})
             data = data_for(self.info, self._place, data, None, skip_corrupt, **shares)
         split = getattr(data, "scored_split", None) if split in (None, "all") else split
         return {"split": split, **evaluate_detector(self, data, split=split, **options)}

@@ -165,6 +165,8 @@ def test_a_set_has_one_white_level():
     files = [imagecodecs.png_encode(frame) for frame in frames]
     assert decode.white_level_of([imagecodecs.png_encode(PHOTO), b"junk"]) is None
     assert decode.white_level_of(files) == 4095
+    together = decode.PictureSet(files)
+    assert [together.open(file).getextrema()[1] for file in files] == [0, 62, 64, 64]
     tifffile.imwrite("stack.tif", np.stack(frames), photometric="minisblack")
     for source, white in [(files, 4095), ("stack.tif", None), (np.stack(frames)[..., None], None)]:
         assert [p.at(1).getextrema()[1] for p in pictures(source, white)] == [0, 62, 64, 64]

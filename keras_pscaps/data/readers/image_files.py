@@ -15,10 +15,10 @@ from tqdm import tqdm
 from keras_pscaps.data.account import Account
 from keras_pscaps.data.decode import (
     SUFFIXES,
+    PictureSet,
     UnreadableImageError,
     UnsupportedImageError,
     cover,
-    open_image,
     page_count,
     peek_shape,
 )
@@ -136,9 +136,11 @@ def read_labelled(
         found for found in attempt_each(peek_shape, paths, "Measuring") if isinstance(found, tuple)
     )
 
+    pictures = PictureSet(paths)
+
     def decode(rows: list[tuple[str, str]], kept: list[tuple[str, str]]) -> Iterator[np.ndarray]:
         results = attempt_each(
-            lambda p: cover(open_image(p), shape), [p for p, _ in rows], "Reading"
+            lambda p: cover(pictures.open(p), shape), [p for p, _ in rows], "Reading"
         )
         for result, row in zip(results, rows, strict=True):
             if isinstance(result, UnreadableImageError):
