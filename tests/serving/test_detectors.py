@@ -24,6 +24,7 @@ from keras_pscaps.errors import ExportError
 from keras_pscaps.models.info import update_info
 from keras_pscaps.serving import checking, detecting, finds
 from keras_pscaps.serving.formats import litert, saved_model
+from keras_pscaps.serving.formats.new_axes import new_axes_apart
 from keras_pscaps.serving.resizing import resized
 
 SERVE = """
@@ -211,6 +212,13 @@ def test_resizing_in_the_graph_is_pillows(size):
     image = noise(20, 30, 3)
     expected = Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR)
     assert_close(resized(tf.constant(image, tf.float32), *size), np.asarray(expected), 1.1)
+
+
+def test_new_axes_are_added_apart_without_changing_any_result():
+    values = noise(2, 3, 4)
+    with new_axes_apart():
+        for key in (None, np.s_[..., None], np.s_[1, None, ..., None, 1:], np.s_[None, :, 0, None]):
+            assert np.array_equal(tf.constant(values)[key], values[key])
 
 
 def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx():

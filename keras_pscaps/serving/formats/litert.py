@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_pscaps.detection.exports import has_record, litert_runtime
+from keras_pscaps.serving.formats.new_axes import new_axes_apart
 from keras_pscaps.serving.job import Job, Served
 from keras_pscaps.serving.metadata import RECORD, metadata
 
@@ -34,7 +35,8 @@ def load(path: Path) -> Served:
 def _converted(function: Any, int8: bool) -> bytes:
     module = tf.Module()
     module.function = function
-    concrete = function.get_concrete_function()
+    with new_axes_apart():
+        concrete = function.get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
     if int8:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
