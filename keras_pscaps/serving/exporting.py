@@ -89,6 +89,7 @@ def export(
     size = ReadOptions.checked(image_size, None, False).size
     prepared = fold_batch_norm(model) if can_be_copied(model) else as_graph(model)
     job = Job(prepared, size=size, options=options)
+    check: Check | None
     if is_detector(prepared):
         job, check = _for_detector(job, format, data, int8)
     elif options:

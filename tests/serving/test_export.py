@@ -18,7 +18,7 @@ from helpers import (
 from PIL import Image
 
 import keras_pscaps as kp
-from keras_pscaps.serving import checking
+from keras_pscaps.serving import checking, endpoints
 from keras_pscaps.serving.folding import fold_batch_norm
 from keras_pscaps.serving.formats import onnx, saved_model
 
@@ -39,6 +39,8 @@ def test_heads_serve_without_the_package(monkeypatch):
     # This test makes the comparison itself, in another process.
     monkeypatch.setattr(saved_model, "load", lambda _: None)
     monkeypatch.setattr(checking, "check_classifier", lambda *_: "")
+    # It sends no file, and tracing the decoder for each model would be much of its time.
+    monkeypatch.setattr(endpoints, "decode", lambda *_, **__: tf.zeros((28, 28, 1)))
     pairs = NETWORK["pairs"].astype("float32")
     any_size = [pairs, pairs[:1, :, :28], pairs[:3, :19, :45], np.tile(pairs[:2], (1, 2, 1, 1))]
     models = {head: reference_model(head, depth=1) for head in ("fc", "cnn")}
@@ -212,7 +214,11 @@ def test_depthwise_kernels_are_folded_and_run_in_int8():
         (layers.Conv2D(4, 1), "relu"),
     ]:
         stack += [conv, layers.BatchNormalization(momentum=0), layers.Activation(activation)]
-    model = keras.Sequential([*stack, layers.GlobalAveragePooling2D()])
+    stack[-1].name = "features"
+    features = keras.Sequential(stack).outputs[0]
+    # As in a detector's head, numbers of any sign are joined to scores.
+    joined = [layers.Conv2D(2, 1, activation=kind)(features) for kind in ("sigmoid", None)]
+    model = keras.Model(stack[0], layers.GlobalMaxPooling2D()(-layers.Concatenate()(joined)))
     # One range for the whole kernel would round the small channels to zero.
     stack[5].kernel.assign(stack[5].kernel * np.geomspace(1, 300, 16).reshape(8, 2))
     model(images, training=True)
@@ -223,7 +229,7 @@ def test_depthwise_kernels_are_folded_and_run_in_int8():
     interpreter = Interpreter(str(path))
     for white in (1, 255):
         scores = interpreter.get_signature_runner()(images=images / white)["scores"]
-        assert_close(scores, model(images), 0.04)
+        assert_close(scores, model(images), 0.1)
     tensors = interpreter.get_tensor_details()
     ops = [op for op in interpreter._get_ops_details() if op["op_name"] == "DEPTHWISE_CONV_2D"]
     for pixels, kernel, _ in ([tensors[i] for i in op["inputs"]] for op in ops):

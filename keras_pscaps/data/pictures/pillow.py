@@ -41,7 +41,8 @@ class PillowPages:
         if image.format in _ANIMATED_FORMATS or number:
             image.seek(number)
         page = image_page(image, self._name)
-        codec, _, start, layout = image.tile[0] if image.tile else ("", None, 0, ())
+        tile: Any = image.tile[0] if image.tile else ("", None, 0, ())
+        codec, _, start, layout = tile
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             return replace(page, read=partial(_drafted, image))
         # Pillow keeps only the high byte of 16-bit colour, which is nearly black with 12 bits.

@@ -40,4 +40,6 @@ def _converted(function: Any, int8: bool) -> bytes:
     converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], module)
     if int8:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        # Otherwise a sigmoid's range of 0 to 1 is forced on the boxes that are joined to it.
+        converter._experimental_qdq_conversion_mode = "STATIC"
     return converter.convert()

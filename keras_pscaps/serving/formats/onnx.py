@@ -1,6 +1,8 @@
 """An ONNX file, converted from the TensorFlow graph."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,14 @@ from keras_pscaps.serving.metadata import RECORD, metadata
 
 _OPSET = 18
 _FEATURE = "An ONNX export"
+_PASSES_THAT_PAY = ("optimize_transpose", "fold_constants", "merge_duplication", "remove_identity")
 
 is_export = has_record
 
 
 def write(job: Job, path: Path) -> None:
-    path.write_bytes(_converted(job.only_function()))
+    with _fewer_passes() if job.search and not job.size else nullcontext():
+        path.write_bytes(_converted(job.only_function()))
 
 
 def describe(job: Job, path: Path) -> None:
@@ -30,6 +34,18 @@ def describe(job: Job, path: Path) -> None:
 
 def load(path: Path) -> Served:
     return onnx_runtime(path.read_bytes())
+
+
+@contextmanager
+def _fewer_passes() -> Iterator[None]:
+    """On nested loops each pass takes seconds, and ONNX Runtime makes the others itself."""
+    optimizer = import_extra("tf2onnx.optimizer", "onnx", _FEATURE)
+    every = optimizer._optimizers
+    optimizer._optimizers = {name: every[name] for name in every if name in _PASSES_THAT_PAY}
+    try:
+        yield
+    finally:
+        optimizer._optimizers = every
 
 
 def _converted(function: Any) -> bytes:
