@@ -35,6 +35,7 @@ from .explain.maps import first_layer_map as first_layer_map
 from .explain.maps import grad_cam as grad_cam
 from .explain.maps import probam as probam
 from .explain.scoring import score_maps as score_maps
+from .layers import Agreement as Agreement
 from .layers import CapsuleLength as CapsuleLength
 from .layers import ClassMatrixCapsule as ClassMatrixCapsule
 from .layers import ConvCapsule as ConvCapsule
@@ -48,7 +49,6 @@ from .layers import Squash as Squash
 from .layers import WindowCapsule as WindowCapsule
 from .losses import MarginLoss as MarginLoss
 from .losses import SpreadLoss as SpreadLoss
-from .losses import WindowLoss as WindowLoss
 from .metrics import Accuracy as Accuracy
 from .metrics import Top2Accuracy as Top2Accuracy
 from .metrics import TopKSetAccuracy as TopKSetAccuracy
@@ -90,5 +90,7 @@ from .training.config import TrainConfig as TrainConfig
 from .training.cores import split_over_cores as split_over_cores
 from .training.detection import detection_batches as detection_batches
 from .training.run import train as train
+from .window_losses import VoteLoss as VoteLoss
+from .window_losses import WindowLoss as WindowLoss
 
 __version__: str

@@ -1,6 +1,5 @@
-"""The margin and spread losses for whole images, and the loss for windows."""
+"""The margin and spread losses for whole images."""
 
-from dataclasses import asdict
 from typing import Any
 
 import keras
@@ -8,7 +7,7 @@ from keras import ops
 
 from keras_pscaps.backends import Tensor, serializable
 from keras_pscaps.errors import InputError
-from keras_pscaps.windows import BOX_NUMBERS, IGNORED, WindowGrid
+from keras_pscaps.windows import BOX_NUMBERS
 
 
 @serializable
@@ -95,94 +94,3 @@ def _multi_hot(labels: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
         )
     matches = ops.equal(labels, ops.cast(ops.arange(num_classes), labels.dtype))
     return ops.cast(matches, scores.dtype), ops.any(matches, axis=-1)
-
-
-@serializable
-class WindowLoss(keras.losses.Loss):
-    """A focal loss on every window's scores, and an L1 loss on the boxes of those near an object.
-
-    A window's target score falls as a Gaussian of its distance from the nearest object's centre,
-    from 1 at that object's own nearest window. The sum is divided by that of the targets.
-
-    Labels are (B, K, 5): left, top, right, bottom and the class, in the image's pixels. A class of
-    -1 pads the list, and -2 marks a region in which a score is neither right nor wrong.
-    Predictions are (B, H, W, classes + 4).
-
-    Args:
-        stride: See `WindowGrid`.
-        offset: Likewise.
-        object_size: Likewise.
-        spread: The Gaussian's deviation, as a share of the object's side.
-        box_weight: The factor on the loss of the boxes.
-        class_weight: The factor on a further loss near each object: the cross-entropy of its
-            class's share of the window's scores. It speeds up telling like classes apart.
-        least_deviation: The Gaussian's deviation is never below this many pixels, nor below 0.4 of
-            the stride. A higher floor gives a small object more windows, and so more weight.
-    """
-
-    def __init__(
-        self,
-        stride: int,
-        offset: float,
-        object_size: float,
-        spread: float = 0.12,
-        box_weight: float = 1.0,
-        name: str = "window_loss",
-        class_weight: float = 0.0,
-        least_deviation: float = 0.0,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(name=name, **kwargs)
-        self.grid = WindowGrid(stride, offset, object_size)
-        self.spread = spread
-        self.box_weight = box_weight
-        self.class_weight = class_weight
-        self.least_deviation = least_deviation
-
-    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        grid, (batch, height, width, _) = self.grid, ops.shape(y_pred)
-        windows = ops.reshape(y_pred, (batch, height * width, y_pred.shape[-1]))
-        scores, numbers = windows[..., :-BOX_NUMBERS], windows[..., -BOX_NUMBERS:]
-        index = ops.arange(height * width)
-        places = ops.cast(ops.stack([index % width, index // width], axis=-1), "float32")
-        centres, labels = (y_true[..., :2] + y_true[..., 2:4]) / 2, y_true[..., 4]
-        sides = ops.maximum(y_true[..., 2:4] - y_true[..., :2], 1.0)
-
-        # From every window to every object: (B, windows, K, 2).
-        steps = centres[:, None] - (grid.offset + grid.stride * places)[None, :, None]
-        floor = max(self.least_deviation, 0.4 * grid.stride)
-        deviations = ops.maximum(self.spread * sides, floor)[:, None]
-        distances = ops.sum(ops.square(steps / deviations), axis=-1)
-        nearness = ops.exp((ops.min(distances, axis=1, keepdims=True) - distances) / 2)
-        nearness = nearness * ops.cast(labels >= 0, "float32")[:, None]
-        target = ops.max(nearness, axis=-1)
-        owner = ops.one_hot(ops.argmax(nearness, axis=-1), ops.shape(labels)[1])
-        classes = ops.one_hot(ops.cast(ops.maximum(labels, 0), "int32"), scores.shape[-1])
-        wanted = ops.matmul(owner, classes) * target[..., None]
-
-        inside = ops.all(2 * ops.abs(steps) < sides[:, None], axis=-1)
-        ignored = ops.any(ops.logical_and(inside, ops.equal(labels, IGNORED)[:, None]), axis=-1)
-        counted = ops.where(ignored, target, 1.0)
-        entropy = -wanted * ops.log(scores + 1e-4) - (1 - wanted) * ops.log(1 - scores + 1e-4)
-        focal = counted * ops.sum(ops.square(wanted - scores) * entropy, axis=-1)
-
-        own_sides = ops.matmul(owner, sides)
-        misplaced = numbers[..., :2] * grid.step_unit - ops.sum(owner[..., None] * steps, axis=2)
-        missized = numbers[..., 2:] - ops.log(own_sides / grid.object_size)
-        box = target * ops.sum(2 * ops.abs(misplaced) / own_sides + ops.abs(missized), axis=-1)
-        mass = ops.maximum(ops.mean(ops.sum(target, axis=1)), 1.0)
-        loss = focal + self.box_weight * box
-        if self.class_weight:
-            shares = (scores + 1e-2) / ops.sum(scores + 1e-2, axis=-1, keepdims=True)
-            loss = loss - self.class_weight * ops.sum(wanted * ops.log(shares), axis=-1)
-        return ops.sum(loss, axis=1) / mass
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            **asdict(self.grid),
-            "spread": self.spread,
-            "box_weight": self.box_weight,
-            "class_weight": self.class_weight,
-            "least_deviation": self.least_deviation,
-        }

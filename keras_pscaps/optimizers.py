@@ -125,6 +125,8 @@ class ConvMuon(keras.optimizers.Optimizer):
         self.assign_sub(variable, step)
 
     def _orthogonal(self, matrix: Tensor, rate: Tensor) -> Tensor:
+        if matrix.shape[0] < matrix.shape[1]:  # the result is the same, from a smaller Gram matrix
+            return ops.transpose(self._orthogonal(ops.transpose(matrix), rate))
         matrix = matrix * ops.rsqrt(ops.sum(ops.square(matrix)) + 1e-24)
         for done in range(0, self.orthogonal_steps, _STEPS_ON_ONE_GRAM):
             matrix = _newton_schulz(matrix, min(_STEPS_ON_ONE_GRAM, self.orthogonal_steps - done))

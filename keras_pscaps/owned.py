@@ -11,9 +11,11 @@ PICTURE_MARK = "Drawn by keras_pscaps"
 # A run's folders, and the names of the files that it writes into each.
 RUN_SUBFOLDERS = {
     "heatmaps": re.compile(r"epoch_\d{3,}\.png"),
-    "made_photos": re.compile(r"(train|validation|test)_\d+\.png"),
+    "made_photos": re.compile(r"(train|validation|test|scene)_\d+\.png"),
     "tensorboard": re.compile(r"events\.out\.tfevents\..*"),
 }
+# A detector's cut-outs, those that it doubts, and copies of their photos. Users edit the first two.
+BANK_FOLDERS = ("cutouts", "doubtful", "kept_photos")
 
 
 def holds_run(folder: Path) -> bool:
@@ -31,6 +33,8 @@ def own_files(subfolder: Path) -> list[Path]:
 
 def is_run_output(folder: Path) -> bool:
     """Whether a folder among a user's images is a run's, and so no class and no data."""
+    if folder.name in BANK_FOLDERS and holds_run(folder.parent):
+        return (folder.parent / BANK_FOLDERS[0] / "bank.json").exists()
     if folder.name in RUN_SUBFOLDERS and holds_run(folder.parent):
         return len(own_files(folder)) == len(list(folder.glob("[!.]*")))
     return holds_run(folder) and all(

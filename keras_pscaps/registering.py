@@ -9,7 +9,16 @@ import wrapt
 # The modules whose classes are saved in `.keras` files, and those that they are built on.
 _MODULES = [
     f"keras_pscaps.{name}"
-    for name in ("backends", "fused", "routing", "layers", "losses", "metrics", "optimizers")
+    for name in [
+        "backends",
+        "fused",
+        "routing",
+        "layers",
+        "losses",
+        "window_losses",
+        "metrics",
+        "optimizers",
+    ]
 ]
 _finished: set[str] = set()
 

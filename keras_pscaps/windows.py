@@ -28,6 +28,11 @@ class WindowGrid:
     def step_unit(self) -> float:
         return self.object_size / 4
 
+    @property
+    def narrowest_voters(self) -> float:
+        """However thin an object is, the places in a band of this many pixels vote for it."""
+        return 2.0 * self.stride
+
     def boxes(self, rows: np.ndarray, columns: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         """The (left, top, right, bottom) that windows give, from their (N, 4) box numbers."""
         places = self.offset + self.stride * np.stack([columns, rows], axis=-1)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from keras_pscaps.data import boxes
-from keras_pscaps.data.transforms import Example
+from keras_pscaps.scenes.transforms import Example
 
 Rng = np.random.Generator
 

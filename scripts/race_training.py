@@ -18,10 +18,10 @@ import numpy as np
 from benchmarking.races import MEMORY_KEPT
 
 import keras_pscaps as kp
-from keras_pscaps.data.plan import make_plan
 from keras_pscaps.evaluation.detection import Scorecard
 from keras_pscaps.files import read_json, write_json
 from keras_pscaps.models.backbones.imagenet import find_weights
+from keras_pscaps.scenes.plan import make_plan
 
 # Each of our tries: its --size, and its steps.
 _TRIES = (

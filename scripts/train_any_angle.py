@@ -18,13 +18,13 @@ import numpy as np
 from PIL import Image, ImageChops, ImageOps
 
 import keras_pscaps as kp
-from keras_pscaps.data.scene_batches import SceneBatches
 from keras_pscaps.data.split import first_of_each_class
-from keras_pscaps.data.transforms import Example, Transform, Upright, turned
 from keras_pscaps.files import write_json
 from keras_pscaps.models.info import update_info
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.pretrained import write_pretrained
+from keras_pscaps.scenes.batches import SceneBatches
+from keras_pscaps.scenes.transforms import Example, Transform, Upright, turned
 from keras_pscaps.windows import BEYOND
 
 SCENE_SHAPE = (64, 64, 1)

@@ -18,12 +18,12 @@ from reporting import RESULTS
 
 import keras_pscaps as kp
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.data.scene_batches import SceneBatches
 from keras_pscaps.evaluation.detection import LOWEST_SCORE, Scorecard
 from keras_pscaps.files import write_json
 from keras_pscaps.models.info import update_info
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.pretrained import write_pretrained
+from keras_pscaps.scenes.batches import SceneBatches
 
 SCENE_SHAPE = (96, 96, 1)
 EPOCHS, BATCH_SIZE = 10, 12

@@ -54,8 +54,8 @@ def run(args: argparse.Namespace) -> None:
 def _read_a_page(detector: "Detector", folder: RunFolder) -> None:
     """The page holds test digits, closer together than the detector's training photos had them."""
     from keras_pscaps.data.load import load_dataset
-    from keras_pscaps.labelling.cut_outs import sheets
     from keras_pscaps.reporting.boxes import save_detections_picture
+    from keras_pscaps.scenes.sheets import sheets
 
     page, _, labels = next(sheets(load_dataset("mnist_sample").split("test"), _PAGE_SPACING))
     found = detector(page)[0]

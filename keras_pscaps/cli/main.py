@@ -20,6 +20,7 @@ from keras_pscaps.cli import (
     predict,
     reproduce,
     serve,
+    teach,
     track,
     train,
 )
@@ -31,6 +32,7 @@ _COMMANDS = (
     check,
     train,
     detect,
+    teach,
     track,
     serve,
     evaluate,

@@ -75,8 +75,16 @@ def add_sizes(parser: Any) -> None:
         type=float,
         nargs=2,
         metavar=("LEAST", "MOST"),
-        help="the objects' sizes to search, as factors on the trained size; 1 1 is fastest (0.5 4)",
+        help="the objects' sizes to search, as factors on the trained size; 1 1 is fastest",
     )
+
+
+def add_places(add: Any) -> None:
+    """What `train` and `teach` take beside the objects."""
+    add("--backgrounds", metavar="PATH", help="photos or clips with no object in them")
+    add("--unlabelled", metavar="PATH", help="photos or clips of the place, with no labels")
+    add("--scenes", metavar="PATH", help="photos with boxes, to set the threshold and score on")
+    add("--cutout-weights", help="for finding objects: download, none or a folder (download)")
 
 
 def add_layout(parser: Any) -> None:
@@ -108,18 +116,18 @@ def add_training(parser: argparse.ArgumentParser) -> dict[str, Any]:
     add("--validation-split", type=float, help="share held out (0.05; detect 0.1; paper 0)")
     add("--viewpoints", type=float, help="train within so many degrees of 0, test on other views")
     add = groups["network"].add_argument
-    add("--backbone", help="paper, resnet18, resnet50 or a .keras file (paper; detect: resnet18)")
-    add("--backbone-weights", help="a ResNet's: imagenet, random or a .safetensors file (imagenet)")
+    add("--backbone", help="paper, mobilenet, resnet18, resnet50 or a .keras file (by the task)")
+    add("--backbone-weights", help="imagenet, random or a .safetensors file (imagenet)")
     add("--depth", type=int, help="blocks in each stage of the paper's backbone (3)")
     add("--iterations", type=int, help="routing iterations (3)")
     add("--similarity", help="dot or cosine, for k-means routing (dot)")
     add("--decoder", action="store_true", default=None, help="add a reconstruction loss")
     add = groups["training"].add_argument
     add("--epochs", type=int, help="passes over the data (10; paper 100)")
-    add("--batch-size", type=int, help="images a step, over all devices (64; detect 8)")
+    add("--batch-size", type=int, help="images a step, over all devices (64 or fewer; detect 8)")
     add("--recipe", help="tuned or paper (tuned)")
     add("--learning-rate", "--lr", type=float, help="the schedule's peak (the recipe's)")
-    add("--flip", action=switch, help="mirror images at random (as the paper does; detect: yes)")
+    add("--flip", action=switch, help="mirror images at random (decided from the images)")
     add("--canvas", type=float, help="train on a canvas this many times the image's side")
     add("--cutout", type=float, help="erase a square of this share of the side")
     add = groups["hardware"].add_argument

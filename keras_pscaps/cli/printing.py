@@ -22,7 +22,12 @@ def print_detection_scores(metrics: dict[str, Any]) -> None:
         f"{metrics['photos']} photos ({metrics['split']}), threshold {metrics['threshold']:.2f}, "
         f"F1 {percent(metrics['f1'])}"
     )
-    if metrics.get("model_labelled"):
+    if "made_from" in metrics:
+        print(
+            f"These scenes were made from {metrics['made_from']} held-out cut-out(s), so real "
+            "photos will score differently. To score on those, give --scenes."
+        )
+    elif metrics.get("model_labelled"):
         print("The boxes are model-labelled and the objects stand alone, so crowds will differ.")
     means = {"ap50": metrics["map50"], "ap": metrics["map"], "point_ap": metrics["point_map"]}
     shares = ("ap50", "ap", "point_ap", "precision", "recall")

@@ -26,15 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         argparse.BooleanOptionalAction,
     )
     add("--size", choices=DETECTOR_SIZES, help="small trains and runs faster (standard)")
-    add("--backgrounds", metavar="FOLDER", help="photos with no object in them")
+    options.add_places(add)
     add("--any-angle", action=switch, help="learn upright objects, and find them turned (no)")
-    add("--turn", action=switch, help="turn objects at random (as their boxes suggest)")
+    add("--turn", action=switch, help="turn objects at random (decided from the objects)")
     add("--steps", type=int, help="steps in an epoch (worked out from the data)")
     groups = options.add_training(parser)
     add = groups["network"].add_argument
     add(
         "--head",
-        help="ps (default), fc, cnn, gap, gmp, sabour, efficient, em, ps_window, conv_window",
+        help="ps, fc, cnn, gap, gmp, sabour, efficient, em, votes, ps_window or conv_window",
     )
     add("--routing", help="kmeans, dynamic, uniform or attention (kmeans; detect: uniform)")
     add = groups["training"].add_argument

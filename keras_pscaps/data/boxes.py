@@ -9,7 +9,8 @@ def sides(boxes: np.ndarray) -> np.ndarray:
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    return sides(boxes).prod(axis=-1)
+    lengths = sides(boxes)
+    return lengths[..., 0] * lengths[..., 1]
 
 
 def centres(boxes: np.ndarray) -> np.ndarray:

@@ -205,3 +205,12 @@ def cover(image: Image.Image, shape: tuple[int, int, int]) -> np.ndarray:
 def rescale(image: Image.Image, size: tuple[int, int], channels: int) -> np.ndarray:
     """The prediction rule: the whole image at (height, width), with nothing cropped."""
     return to_pixels(image.resize(size[::-1], Image.Resampling.BILINEAR), channels)
+
+
+def transparency_of(file: PathLike) -> Image.Image | None:
+    """The upright alpha channel of a PNG or WebP file, or None if nothing in it is transparent."""
+    with suppress(OSError), Image.open(file, formats=("PNG", "WEBP")) as image:
+        if image.has_transparency_data:
+            alpha = ImageOps.exif_transpose(image).convert("RGBA").getchannel("A")
+            return alpha if np.min(alpha) < 128 else None
+    return None

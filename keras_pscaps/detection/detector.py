@@ -154,7 +154,7 @@ class Detector:
                 f"the limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
             )
         at_scale = partial(self._search, picture, min(search.threshold, DOUBTFUL_SCORE))
-        finds = search_pyramid(at_scale, levels, scale)
+        finds = search_pyramid(at_scale, levels, scale, weighed=not search.anywhere)
         return finds.rows(finds.scores >= search.threshold)
 
     def _search(self, picture: Picture, threshold: float, scale: float) -> Finds:

@@ -10,9 +10,12 @@ from keras_pscaps.detection.peaks import Finds, one_for_each_object
 from keras_pscaps.errors import InputError
 
 SIZES = (0.5, 4.0)
+# For a detector from cut-outs, whose photos say little of the sizes to come. It enlarges a photo
+# only so far, and searches every level up to so many pixels, whatever the coarser ones showed.
+ANY_SIZES, FINEST_SCALE, ALWAYS_SEARCHED_PIXELS = (0.1, 16.0), 2.5, 5_000_000
 DOUBTFUL_SCORE = 0.3
 SURE_SCORE = 0.65
-_WIDEST_SIZES = (0.25, 64)
+_WIDEST_SIZES = (0.1, 64)
 # Photos whose sides differ by less than this factor count as one size.
 TOLERATED = 1.3
 MOST_ENLARGEMENT = 4
@@ -60,24 +63,27 @@ def pyramid(
     return [Level(s, s <= same_view * 2**finer * TOLERATED) for s in scales]
 
 
-def search_pyramid(search: Callable[[float], Finds], levels: list[Level], trained: float) -> Finds:
+def search_pyramid(
+    search: Callable[[float], Finds], levels: list[Level], trained: float, weighed: bool
+) -> Finds:
     """Each object once. `trained` is the scale at which the training photos were seen."""
     found: list[Finds] = []
     for level in levels:
         best = [finds.scores.max(initial=0) for finds in found]
         # A finer level costs four times as much.
-        is_spent = not level.needed and best[-1] < DOUBTFUL_SCORE
+        is_spent = bool(found) and not level.needed and best[-1] < DOUBTFUL_SCORE
         if is_spent and (max(best) > SURE_SCORE or level.scale > trained * TOLERATED):
             break
         found.append(search(level.scale))
-    return merged(found)
+    numbers = np.repeat(np.arange(len(found)), [len(finds.scores) for finds in found])
+    every = Finds(*map(np.concatenate, zip(*found, strict=True)))
+    if weighed:
+        every = every._replace(scores=every.scores * _level_weights(found)[numbers])
+    return one_for_each_object(every, numbers)
 
 
-def merged(found: list[Finds]) -> Finds:
+def _level_weights(found: list[Finds]) -> np.ndarray:
     """Scores are lowered on a level that shows few of the photo's objects, as false finds do."""
     evidence = np.array([np.sum(np.maximum(f.scores - DOUBTFUL_SCORE, 0) ** 3) for f in found])
     shares = np.sqrt((evidence + 1e-9) / (evidence.max() + 1e-9))
-    weights = WEAKEST_LEVEL + (1 - WEAKEST_LEVEL) * shares
-    levels = np.repeat(np.arange(len(found)), [len(finds.scores) for finds in found])
-    every = Finds(*map(np.concatenate, zip(*found, strict=True)))
-    return one_for_each_object(every._replace(scores=every.scores * weights[levels]), levels)
+    return np.asarray(WEAKEST_LEVEL + (1 - WEAKEST_LEVEL) * shares)

@@ -1,12 +1,14 @@
 """The layers. They are written in `keras.ops` and run on every Keras backend."""
 
 from keras_pscaps.layers.adaptive_pool import AdaptiveAveragePool
+from keras_pscaps.layers.agreement import Agreement
 from keras_pscaps.layers.batch_norm import FusedBatchNormalization
 from keras_pscaps.layers.best_turn import BestTurn
 from keras_pscaps.layers.best_window import BestWindow
 from keras_pscaps.layers.capsule import Capsule
 from keras_pscaps.layers.capsule_length import CapsuleLength
 from keras_pscaps.layers.capsule_pose import CapsulePose
+from keras_pscaps.layers.class_chances import ClassChances
 from keras_pscaps.layers.class_matrix_capsule import ClassMatrixCapsule
 from keras_pscaps.layers.contrast_gate import ContrastGate
 from keras_pscaps.layers.conv_capsule import ConvCapsule
@@ -27,11 +29,13 @@ from keras_pscaps.layers.winograd import WinogradConv2D
 
 __all__ = [
     "AdaptiveAveragePool",
+    "Agreement",
     "BestTurn",
     "BestWindow",
     "Capsule",
     "CapsuleLength",
     "CapsulePose",
+    "ClassChances",
     "ClassMatrixCapsule",
     "ContrastGate",
     "ConvCapsule",

@@ -7,6 +7,7 @@ from keras import ops
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.errors import check_count
 from keras_pscaps.layers.full_precision import FullPrecisionLayer
+from keras_pscaps.layers.pixel_range import as_levels
 from keras_pscaps.windows import BEYOND
 
 _SIDE_UNIT = 8
@@ -33,7 +34,7 @@ class TurnedCopies(FullPrecisionLayer):
         across, down = steps[None, None, :], steps[None, :, None]
         # A border of one pixel stands for all that lies beyond the image.
         padded = ops.pad(
-            self.widen(images), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=BEYOND
+            as_levels(self.widen(images)), ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=BEYOND
         )
         x = across * cosine + down * sine + ops.cast(width + 1, "float32") / 2
         y = down * cosine - across * sine + ops.cast(height + 1, "float32") / 2

@@ -6,6 +6,7 @@ from keras.layers import InputSpec
 from keras_pscaps import routing
 from keras_pscaps.backends import Shape, Tensor, serializable
 from keras_pscaps.errors import InputError, check_count
+from keras_pscaps.layers.masks import silenced
 from keras_pscaps.layers.patches import patches
 from keras_pscaps.layers.ps_capsule import PSCapsule
 
@@ -59,7 +60,11 @@ class WindowCapsule(PSCapsule):
     def _count_inputs(self, channels: int) -> int:
         return self.window**2 * channels // self.input_dim
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> Tensor:
+        return previous_mask
+
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        inputs = silenced(inputs, mask)
         _, height, width, channels = ops.shape(inputs)
         reach, count = self.window // 2, self._count_inputs(channels)
         padded = ops.pad(self.widen(inputs) * self.gain, ((0, 0), *[(reach, reach)] * 2, (0, 0)))

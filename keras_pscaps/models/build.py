@@ -62,7 +62,7 @@ def build_model(
     Args:
         head: `"ps"`, `"fc"`, `"cnn"`, `"gap"`, or `"gmp"` on a backbone. `"sabour"`, `"efficient"`
             and `"em"` are whole published networks, of a fixed input size.
-            `"ps_window"` and `"conv_window"` score windows, so they can also detect.
+            `"votes"`, `"ps_window"` and `"conv_window"` score places, so they can also detect.
         dataset: A named data set, which gives defaults for the next five arguments.
         num_classes: The number of classes.
         input_shape: The training size, (height, width, channels). It sets the depth. A model on a
@@ -84,9 +84,9 @@ def build_model(
         jit_compile: `"auto"` uses XLA on a GPU.
         steps_per_execution: Defaults to 1. More is faster on one GPU, but Keras rounds
             `steps_per_epoch` up to a multiple of it.
-        backbone: `"paper"`, `"resnet18"`, `"resnet50"`, a Keras model or a `.keras` file that maps
-            images to a feature map, or a `Backbone`.
-        backbone_weights: For a ResNet: `"imagenet"`, a `.safetensors` file, or `"random"`.
+        backbone: `"paper"`, `"mobilenet"`, `"resnet18"`, `"resnet50"`, a Keras model or a `.keras`
+            file that maps images to a feature map, or a `Backbone`.
+        backbone_weights: For those three: `"imagenet"`, a `.safetensors` file, or `"random"`.
         depth: The blocks in each stage of the paper's backbone. Defaults to 3.
         window: For `"ps_window"`, the window's side in cells of the feature map. Defaults to 3.
         any_angle: A window head looks at 12 turned copies of each image. Trained on upright
@@ -134,6 +134,7 @@ def build_model(
         "backbone": trunk.name,
         "depth": depth,
         "pretrained_layers": list(trunk.pretrained_layers),
+        "muon_layers": list(trunk.muon_layers),
     }
     if has_windows:
         info["window"] = window if head == "ps_window" else 1

@@ -88,5 +88,8 @@ def _optimizer(
     kernel_rates = dict.fromkeys(info["pretrained_layers"], recipe.pretrained_rate)
     kernel_rates[HEADS[head].first_layer] = recipe.head_scale(head, routing)
     return ConvMuon(
-        rate, recipe.weight_decay, kernel_rates=kernel_rates, muon_layers=HEADS[head].muon_layers
+        rate,
+        recipe.weight_decay,
+        kernel_rates=kernel_rates,
+        muon_layers=[*HEADS[head].muon_layers, *info["muon_layers"]],
     )

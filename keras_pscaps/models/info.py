@@ -14,6 +14,7 @@ _DEFAULTS_FOR_OLDER_FILES = {
     "backbone": "paper",
     "depth": None,
     "pretrained_layers": (),
+    "muon_layers": (),
     "turns": 0,
 }
 
@@ -32,6 +33,8 @@ class ModelInfo(TypedDict, total=False):
         white_level: The value of white in its training files, if they had more than 8 bits.
         flip: Whether `train` mirrored a classifier's images.
         plan: The fields of the `Plan` by which a detector was trained.
+        scenes: The fields of its `SceneRecipe`, if it learnt from cut-outs.
+        lesson: How often it has been taught since its first run.
     """
 
     head: str
@@ -55,11 +58,14 @@ class ModelInfo(TypedDict, total=False):
     backbone: str
     depth: int | None
     pretrained_layers: Sequence[str]
+    muon_layers: Sequence[str]
     threshold: float
     turns: int
     window: int
     grid: dict[str, Any]
     plan: dict[str, Any]
+    scenes: dict[str, Any]
+    lesson: int
 
 
 def with_info(

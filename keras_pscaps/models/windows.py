@@ -7,13 +7,13 @@ import keras
 
 from keras_pscaps.backends import Tensor
 from keras_pscaps.errors import InputError
-from keras_pscaps.layers import BestTurn, BestWindow, TurnedCopies
-from keras_pscaps.losses import WindowLoss
+from keras_pscaps.layers import Agreement, BestTurn, BestWindow, TurnedCopies
 from keras_pscaps.models.compiling import compile_model
-from keras_pscaps.models.heads import SCORES, over_all_turns
-from keras_pscaps.models.info import model_info
+from keras_pscaps.models.heads import HEADS
+from keras_pscaps.models.info import ModelInfo, model_info
 from keras_pscaps.models.parts import check_model, find_layers, replay
 from keras_pscaps.recipes import Recipe
+from keras_pscaps.window_losses import VoteLoss, WindowLoss
 
 # As a share of the typical object's side. It is a little under that object's own deviation.
 _SMALL_CLASS_DEVIATION = 0.1
@@ -43,13 +43,13 @@ def windows_and_angles(model: keras.Model) -> keras.Model:
 
 
 def upright_maps(model: keras.Model) -> keras.Model:
-    """As `window_maps`, but of the image as it stands and not of its turned copies."""
+    """As `window_maps`, but as training sees them: of the image as it stands, before agreement."""
     maps = window_maps(model)
-    if not find_layers(maps, BestTurn):
+    if not find_layers(maps, BestTurn) and not find_layers(maps, Agreement):
         return maps
 
     def call(layer: Any, inputs: Tensor, **kwargs: Any) -> Tensor:
-        if isinstance(layer, TurnedCopies | BestTurn):
+        if isinstance(layer, TurnedCopies | BestTurn | Agreement):
             return inputs
         return layer(inputs, **kwargs)
 
@@ -57,13 +57,11 @@ def upright_maps(model: keras.Model) -> keras.Model:
     return keras.Model(images, replay(maps, images, call), name=model.name)
 
 
-def with_scores(maps: keras.Model, upright: bool = False) -> keras.Model:
+def with_scores(maps: keras.Model) -> keras.Model:
     """The inverse of `upright_maps`. It shares the layers, so copy it before other use."""
-    info, images, windows = model_info(maps), maps.inputs[0], maps.outputs[0]
-    if info["turns"] and not upright:
-        images = keras.Input(images.shape[1:], name="images")
-        windows = over_all_turns(lambda copies: replay(maps, copies, operator.call), images, info)
-    return keras.Model(images, BestWindow(name=SCORES)(windows), name=maps.name)
+    info, images = model_info(maps), keras.Input(maps.inputs[0].shape[1:], name="images")
+    scores = HEADS[info["head"]].detecting(lambda x: replay(maps, x, operator.call), images, info)
+    return keras.Model(images, scores, name=maps.name)
 
 
 def detection_trainer(
@@ -81,15 +79,19 @@ def detection_trainer(
     are those of `build_model`.
     """
     trainer, info = upright_maps(model), model_info(model)
-    grid, has_small_class = info["grid"], (info.get("plan") or {}).get("has_small_class")
-    loss = WindowLoss(
-        **grid,
-        # Pretrained features tell like classes apart from the start.
-        class_weight=0.0 if info["pretrained_layers"] else 1.0,
-        least_deviation=_SMALL_CLASS_DEVIATION * grid["object_size"] if has_small_class else 0.0,
-    )
+    loss = VoteLoss(**info["grid"]) if HEADS[info["head"]].votes else _window_loss(info)
     recipe = Recipe(**info["recipe"])
     compile_model(
         trainer, recipe, total_steps, learning_rate, jit_compile, steps_per_execution, loss
     )
     return trainer
+
+
+def _window_loss(info: ModelInfo) -> WindowLoss:
+    grid, has_small_class = info["grid"], (info.get("plan") or {}).get("has_small_class")
+    return WindowLoss(
+        **grid,
+        # Pretrained features tell like classes apart from the start.
+        class_weight=0.0 if info["pretrained_layers"] else 1.0,
+        least_deviation=_SMALL_CLASS_DEVIATION * grid["object_size"] if has_small_class else 0.0,
+    )

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
-from keras_pscaps.data.scene_batches import SceneBatches
 from keras_pscaps.evaluation.detection import Scorecard
 from keras_pscaps.evaluation.matching import RECALLS
 from keras_pscaps.models.info import model_info
@@ -16,6 +15,7 @@ from keras_pscaps.reporting.boxes import class_colours, show_photo
 from keras_pscaps.reporting.drawing import COLOURS, mark_boxes, saved_figure, wrapped
 from keras_pscaps.reporting.pages import embed, embed_drawn
 from keras_pscaps.reporting.report import confusion_table, write_run_page
+from keras_pscaps.scenes.batches import SceneBatches
 
 if TYPE_CHECKING:
     from keras_pscaps.training.run_folder import RunFolder
@@ -53,6 +53,7 @@ def write_detection_report(
         "detector.html",
         "Detector",
         scenes=embed_drawn(partial(_save_scenes, batches, info["class_names"]), ".jpg"),
+        cut_outs=folder.cut_out_sheet.exists() and embed(folder.cut_out_sheet),
         found_boxes=folder.found_sheet.exists() and embed(folder.found_sheet),
         **scored,
     )

@@ -82,9 +82,12 @@ class GraphDetector:
             found, lost = found.joined(new) if found else new, lost + left
         assert found
         if len(factors) > 1:
-            found = one_for_each_object(weighed_by_level(found).best(found.scores.shape[0]))
+            found = one_for_each_object(self._weighed(found).best(found.scores.shape[0]))
         found, left = self._present(found, places)
         return self._outputs(GraphFinds(*(part[None] for part in found)), (lost + left)[None])
+
+    def _weighed(self, found: GraphFinds) -> GraphFinds:
+        return found if self.search.anywhere else weighed_by_level(found)
 
     def _outputs(self, found: GraphFinds, lost: Tensor) -> dict[str, Tensor]:
         is_real = tf.cast(found.scores > 0, tf.float32)
@@ -136,7 +139,7 @@ class GraphDetector:
         shapes = scalar, GraphFinds(*(tf.TensorShape([None, *x.shape[1:]]) for x in none)), scalar
         level, found, lost = tf.while_loop(goes_on, search, (0, none, 0), shapes, 1)
         lost += tf.cast(is_wanted(level, found), tf.int32)
-        every = weighed_by_level(found).best(tf.maximum(_count(found.scores), 1))
+        every = self._weighed(found).best(tf.maximum(_count(found.scores), 1))
         found, left = self._present(one_for_each_object(every), _places_for(found.scores))
         return found, lost + left
 
@@ -197,4 +200,8 @@ def _pyramid(pixels: Tensor, search: Search) -> tuple[Tensor, Tensor]:
     every = tf.concat(
         [lowest - coarser + count_to(coarser), middle, highest + 1 + count_to(finer)], 0
     )
-    return search.scale * 2**every, every <= octaves + finer + math.log2(scales.TOLERATED)
+    factors = search.scale * 2**every
+    if not search.anywhere:
+        return factors, every <= octaves + finer + math.log2(scales.TOLERATED)
+    factors = factors[: _count(min(search.finest, 1e9) * (1 + 1e-9) - factors)]
+    return factors, factors * factors * pixels <= scales.ALWAYS_SEARCHED_PIXELS

@@ -1,7 +1,8 @@
 """Everything that decides a training run."""
 
 import os
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from keras_pscaps.errors import InputError, check_choice, check_count, check_positive
@@ -12,7 +13,28 @@ from keras_pscaps.recipes import Recipe, get_recipe
 STRATEGIES = ("single", "cores", "mirrored", "multi-worker")
 DETECTOR_SIZES = ("standard", "small")
 # These may change when a run is resumed: data can move, and the run's fingerprint guards it.
-_MOVABLE = ("data", "data_dir", "strategy", "backbone_weights", "backgrounds")
+_MOVABLE = (
+    "data",
+    "data_dir",
+    "strategy",
+    "backbone_weights",
+    "backgrounds",
+    "unlabelled",
+    "scenes",
+    "cutout_weights",
+)
+_FOR_DETECTORS = (
+    "turn",
+    "steps",
+    "backgrounds",
+    "size",
+    "any_angle",
+    "unlabelled",
+    "scenes",
+    "cutout_weights",
+    "scene_recipe",
+    "forget",
+)
 DEFAULT_EPOCHS = 10
 MOST_SEED = 2**32 - 1
 _MOST = {"epochs": 100_000, "batch_size": 1_000_000, "iterations": 100, "depth": 100}
@@ -44,11 +66,10 @@ class TrainConfig:
         strategy: `"single"`, `"cores"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the
             global size, and defaults to 8 scenes, or to 64 images unless there are few.
         task: `"classify"` or `"detect"`.
-        backbone: A name or a `.keras` file. Defaults to `"paper"`, and to `"resnet18"` to detect.
-        flip: Whether a mirrored object keeps its class. A detector takes it that it does,
-            unless its images are small and cut to their object.
-        turn: For a detector, whether an object keeps its class at any angle. By default the
-            boxes' shapes decide how often objects are turned.
+        backbone: A name or a `.keras` file. Defaults to `"paper"`. A detector's defaults to
+            `"mobilenet"`, or to `"resnet18"` if it is of the standard size and is given boxes.
+        flip: Whether a mirrored object keeps its class. By default the data decides.
+        turn: For a detector, whether an object keeps its class at any angle. Likewise.
         steps: For a detector, the steps in an epoch. By default the data decides.
         backgrounds: For a detector, a folder of photos with no object.
         size: For a detector, `"small"` sees objects with fewer pixels, and so trains and runs
@@ -58,6 +79,13 @@ class TrainConfig:
         shortcuts: A long run of a classifier on a CPU shows the images that it has learnt less
             often, and starts without the canvas. It does by default, but not under the paper's
             recipe.
+        unlabelled: For a detector from cut-outs, photos or clips of the place where it will work.
+        scenes: For such a detector, photos with boxes. They set its threshold and its scores.
+        cutout_weights: `"download"`, `"none"` or a folder, for the networks that cut objects out.
+            They are downloaded only if the backbone's weights are.
+        scene_recipe: Changes to the `SceneRecipe`, by name.
+        forget: `teach` sets this. The run then keeps the cut-outs of `from_model`, and all its
+            classes but these. Its `data` may be empty.
     """
 
     data: PathLike
@@ -94,6 +122,11 @@ class TrainConfig:
     any_angle: bool | None = None
     viewpoints: float | None = None
     shortcuts: bool | None = None
+    unlabelled: PathLike | None = None
+    scenes: PathLike | None = None
+    cutout_weights: PathLike | None = None
+    scene_recipe: dict[str, float] | None = field(default=None, hash=False)
+    forget: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TASKS)
@@ -123,7 +156,7 @@ class TrainConfig:
                 raise InputError(
                     f"{flag} has no meaning with --task detect. {reason}: leave it out."
                 )
-        for name in ("turn", "steps", "backgrounds", "size", "any_angle"):
+        for name in _FOR_DETECTORS:
             if self.task != "detect" and getattr(self, name) is not None:
                 flag = f"--{name.replace('_', '-')}"
                 raise InputError(f"{flag} is for a detector. Add --task detect, or leave it out.")
@@ -146,9 +179,15 @@ class TrainConfig:
         return replace(
             self,
             data=_absolute_if_path(self.data),
-            data_dir=self.data_dir and os.path.abspath(os.path.expanduser(self.data_dir)),
+            data_dir=_absolute(self.data_dir),
             from_model=self.from_model and _absolute_if_path(self.from_model),
-            backgrounds=self.backgrounds and os.path.abspath(os.path.expanduser(self.backgrounds)),
+            backgrounds=_absolute(self.backgrounds),
+            unlabelled=_absolute(self.unlabelled),
+            scenes=_absolute(self.scenes),
+            cutout_weights=self.cutout_weights
+            if self.cutout_weights in ("download", "none")
+            else _absolute(self.cutout_weights),
+            forget=None if self.forget is None else tuple(self.forget),
             backbone=_absolute_if_file(self.backbone),
             backbone_weights=_absolute_if_file(self.backbone_weights),
             image_size=(size, size) if isinstance(size, int) else size and (size[0], size[1]),
@@ -179,10 +218,9 @@ class TrainConfig:
             shortcuts=stored.shortcuts if self.shortcuts is None else self.shortcuts,
         ).resolved()
         changes = [
-            f"{field.name} from {getattr(stored, field.name)} to {getattr(asked, field.name)}"
-            for field in fields(self)
-            if field.name not in _MOVABLE
-            and getattr(stored, field.name) != getattr(asked, field.name)
+            f"{name} from {getattr(stored, name)} to {getattr(asked, name)}"
+            for name in (own.name for own in fields(self))
+            if name not in _MOVABLE and getattr(stored, name) != getattr(asked, name)
         ]
         if changes:
             raise InputError(
@@ -190,6 +228,10 @@ class TrainConfig:
                 "Leave that out, or start a new run from its weights with --from."
             )
         return asked
+
+
+def _absolute(path: PathLike | None) -> str | None:
+    return os.path.abspath(os.path.expanduser(path)) if path else None
 
 
 def _absolute_if_path(source: PathLike) -> str:

@@ -1,10 +1,10 @@
-"""What a run does to train a detector."""
+"""What a run does to train a detector on photos with boxes."""
 
 import hashlib
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -12,25 +12,29 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.box_data import BoxData, Photo
-from keras_pscaps.data.plan import Plan, choose_poses, make_plan, scene_batches
-from keras_pscaps.data.scene_batches import SceneBatches
+from keras_pscaps.data.decode import white_level_of
+from keras_pscaps.data.pipeline import seed_or_global
 from keras_pscaps.data.split import evenly_spread
-from keras_pscaps.data.transforms import Transform
 from keras_pscaps.detection.detector import Detector
 from keras_pscaps.errors import InputError, check_count, listing
 from keras_pscaps.evaluation.detection import USUAL_THRESHOLD, Scorecard, score_photos
-from keras_pscaps.models.backbones import get_backbone
+from keras_pscaps.models.backbones import Backbone, get_backbone
 from keras_pscaps.models.build import build_model
 from keras_pscaps.models.heads import HEADS
-from keras_pscaps.models.info import model_info, set_threshold, update_info
+from keras_pscaps.models.info import ModelInfo, model_info, set_threshold, update_info
 from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.models.windows import detection_trainer, window_maps, with_scores
 from keras_pscaps.reporting.detection_report import write_detection_report
+from keras_pscaps.scenes.batches import SceneBatches
+from keras_pscaps.scenes.plan import Plan, choose_poses, make_plan, scene_batches
+from keras_pscaps.scenes.posing import boxed_objects, safe_poses
+from keras_pscaps.scenes.transforms import Poses, Transform
 from keras_pscaps.training import fine_tuning, setup
 from keras_pscaps.training.config import DEFAULT_EPOCHS
-from keras_pscaps.training.photo_sources import load_source, with_backgrounds
+from keras_pscaps.training.format_2 import with_recorded_boxes
+from keras_pscaps.training.photo_sources import Source, with_backgrounds
 from keras_pscaps.training.task import Task
-from keras_pscaps.training.unboxed import as_photos, with_found_boxes
+from keras_pscaps.training.unboxed import as_photos
 
 _PHOTOS_WATCHED = 8
 _CELLS_OF_A_SMALL_OBJECT = 5
@@ -43,8 +47,8 @@ def detection_batches(
     steps: int,
     batch_size: int = 8,
     *,
-    seed: int = 0,
-    flip: bool = True,
+    seed: int | None = None,
+    flip: bool | None = None,
     turn: bool | None = None,
     transforms: Sequence[Transform] = (),
 ) -> SceneBatches:
@@ -59,7 +63,7 @@ def detection_batches(
     photos = data.relabelled(info["class_names"]).split("train")
     plan = make_plan(photos, info["grid"]["object_size"], info["grid"]["stride"])
     update_info(model, plan=asdict(plan), threshold=USUAL_THRESHOLD)
-    poses, channels = choose_poses(photos, flip, turn), info["input_shape"][2]
+    poses, channels = _poses_for(photos, info["class_names"], flip, turn), info["input_shape"][2]
     batches = scene_batches(
         photos,
         plan,
@@ -67,38 +71,47 @@ def detection_batches(
         channels=channels,
         batch_size=batch_size,
         steps=steps,
-        seed=seed,
+        seed=seed_or_global(seed),
         turns=info["turns"],
     )
     return replace(batches, transforms=(*batches.transforms, *transforms))
 
 
 class DetectionTask(Task):
-    def load(self) -> None:
-        config = self.config
-        self.data, self._boxes = load_source(config)
-        if isinstance(self.data, BoxData):
-            self.data = with_backgrounds(self.data, config)
-        if self._boxes != "given" and config.strategy == "multi-worker":
-            raise InputError(
-                "Several workers need data with boxes. Start a run without --strategy, and give "
-                "its found_boxes.json as --data."
-            )
+    default_head = "ps_window"
+
+    def __init__(self, source: Source, *arguments: Any) -> None:
+        self.data, self._boxes = source
         self._photos: BoxData | None = None
+        super().__init__(*arguments)
+
+    def load(self) -> None:
+        if isinstance(self.data, BoxData):
+            self.data = with_backgrounds(self.data, self.config)
 
     def complete_data(self, model: keras.Model) -> bool:
-        photos = self.data
-        if not isinstance(photos, BoxData):
-            photos = as_photos(photos, self.folder, self._boxes == "whole", self.say)
-            photos = with_backgrounds(photos, self.config)
+        photos = self.data_as_photos()
         if self._boxes == "to find":
-            looker = float32_copy(with_scores(model, upright=True))
-            photos = with_found_boxes(photos, self.folder, looker, self.say)
+            photos = with_recorded_boxes(photos, self.folder)
         elif self._boxes == "whole":
             self.say("The images are small and cut to their objects, so each is used whole.")
         _warn_of_untrained_classes(photos)
         self._photos = photos
         return self._boxes != "given"
+
+    def data_as_photos(self) -> BoxData:
+        if isinstance(self.data, BoxData):
+            return self.data
+        photos = as_photos(self.data, self.folder, self._boxes == "whole", self.say)
+        return with_backgrounds(photos, self.config)
+
+    @property
+    def class_names(self) -> list[str]:
+        return self.data.class_names
+
+    @property
+    def default_backbone(self) -> str:
+        return "mobilenet" if self.config.size == "small" else "resnet18"
 
     @property
     def photos(self) -> BoxData:
@@ -123,14 +136,15 @@ class DetectionTask(Task):
         known = model_info(source) if source else {}
         window_heads = [name for name, traits in HEADS.items() if traits.has_windows]
         inherits_head = known.get("head") in window_heads
-        head = config.head or (known["head"] if inherits_head else "ps_window")
+        head = config.head or (known["head"] if inherits_head else self.default_head)
         if head not in window_heads:
             raise InputError(
                 f"The {head!r} head scores whole images, so it cannot detect. Leave out --head, "
                 f"or choose from: {', '.join(window_heads)}."
             )
         channels = known["input_shape"][2] if source else config.channels or 3
-        options = fine_tuning.model_options(config, head, config.full_recipe(), source, "resnet18")
+        recipe, usual = config.full_recipe(), self.default_backbone
+        options = fine_tuning.model_options(config, head, recipe, source, usual)
         backbone = get_backbone(
             options["backbone"],
             (1, 1, channels),
@@ -142,12 +156,11 @@ class DetectionTask(Task):
         if config.size == "small":
             object_size = min(object_size, _CELLS_OF_A_SMALL_OBJECT * backbone.stride)
         backbone = options["backbone"] = replace(backbone, object_size=object_size)
-        photos, pretrained = self.photos.split("train"), bool(source or backbone.pretrained_layers)
-        plan = make_plan(photos, backbone.object_size, backbone.stride, pretrained)
+        plan = self.first_plan(backbone, bool(source or backbone.pretrained_layers))
         window = known["window"] if known.get("head") == head else plan.window
         model = build_model(
             head,
-            class_names=self.data.class_names,
+            class_names=self.class_names,
             input_shape=(plan.tile, plan.tile, channels),
             window=window if head == "ps_window" else None,
             any_angle=bool(known.get("turns") if config.any_angle is None else config.any_angle),
@@ -155,33 +168,43 @@ class DetectionTask(Task):
         )
         if source:
             fine_tuning.copy_weights(source, model)
-        update_info(model, plan=asdict(plan), threshold=USUAL_THRESHOLD)
-        steps = self._steps(plan) * self.epochs
+        white = known.get("white_level")
+        if white is None and isinstance(self.data, BoxData):
+            white = white_level_of(photo.file for photo in self.data.splits.get("train", ()))
+        update_info(model, plan=asdict(plan), threshold=USUAL_THRESHOLD, white_level=white)
+        steps = self.steps(plan) * self.epochs
         return detection_trainer(model, steps, learning_rate=options["learning_rate"])
 
-    def _steps(self, plan: Plan) -> int:
+    def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
+        photos = self.photos.split("train")
+        return make_plan(photos, backbone.object_size, backbone.stride, pretrained)
+
+    def steps(self, plan: Plan) -> int:
         return self.config.steps or math.ceil(plan.scenes / DEFAULT_EPOCHS / self.config.batch_size)
 
-    def batches(self, model: keras.Model) -> SceneBatches:
-        config, info = self.config, model_info(model)
+    def say_plan(self, info: ModelInfo) -> Plan:
         plan = Plan(**info["plan"])
         self.say(
             f"Photos are scaled by {plan.scale:.2f}, which makes a typical object "
-            f"{plan.object_size:g} pixels wide for the {info['backbone']} backbone. The window is "
-            f"{info['window']} cell(s) wide. The run has {self.epochs} epoch(s) of "
-            f"{self._steps(plan)} steps, each on {config.batch_size} scenes of {plan.tile} pixels."
+            f"{plan.object_size:g} pixels wide for the {info['backbone']} backbone. The run has "
+            f"{self.epochs} epoch(s) of {self.steps(plan)} steps, each on "
+            f"{self.config.batch_size} scenes of {plan.tile} pixels."
         )
-        allowed = [config.flip, config.turn]
+        return plan
+
+    def batches(self, model: keras.Model) -> SceneBatches:
+        config, info, photos = self.config, model_info(model), self.photos.split("train")
+        plan, flip, turn = self.say_plan(info), config.flip, config.turn
         if self._boxes == "whole":
             # Such images are often characters, which mirroring or turning would change.
-            allowed = [bool(choice) for choice in allowed]
+            flip, turn = bool(flip), bool(turn)
         self._batches = scene_batches(
-            self.photos.split("train"),
+            photos,
             plan,
-            choose_poses(self.photos.split("train"), *allowed),
+            _poses_for(photos, self.class_names, flip, turn, self.say),
             channels=info["input_shape"][2],
             batch_size=config.batch_size,
-            steps=self._steps(plan),
+            steps=self.steps(plan),
             seed=config.seed,
             turns=info["turns"],
         )
@@ -223,6 +246,18 @@ class _BoxEvaluation(keras.callbacks.Callback):
         figures = score_photos(self.detector, self.photos, sizes=(1, 1)).figures(USUAL_THRESHOLD)
         if logs is not None and figures["objects"]:
             logs["val_map50"] = figures["map50"]
+
+
+def _poses_for(
+    photos: Sequence[Photo],
+    names: list[str],
+    flip: bool | None,
+    turn: bool | None,
+    say: Callable[[str], None] = lambda _: None,
+) -> Poses:
+    if flip is None or turn is None:
+        flip, turn = safe_poses(*boxed_objects(photos), names, flip, turn, say)
+    return choose_poses(photos, flip, turn)
 
 
 def _warn_of_untrained_classes(data: BoxData) -> None:

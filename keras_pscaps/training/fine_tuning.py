@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.backbones.inherited import backbone_of
@@ -12,6 +13,8 @@ from keras_pscaps.recipes import ARCHITECTURE_FIELDS, Recipe
 from keras_pscaps.training.config import TrainConfig
 
 _RATE_FACTOR = 0.3
+# For each detector's last layer, the axis of its weights that runs over the classes.
+_CLASS_AXES = {"votes_output": -1, "conv_window_output": -1, "ps_window_head": 0}
 
 
 def model_options(
@@ -58,16 +61,31 @@ def model_options(
 
 
 def copy_weights(source: keras.Model, target: keras.Model) -> None:
-    """Copies every layer that both have, but the last only if the classes are the same too."""
-    same_classes = model_info(source)["class_names"] == model_info(target)["class_names"]
+    """Copies every layer that both have. Of a detector's last, it copies the shared classes' rows.
+
+    A classifier's last layer is copied only if the classes are the same.
+    """
+    old, new = (model_info(model)["class_names"] for model in (source, target))
     trained = {layer.name: layer.get_weights() for layer in source.layers if layer.weights}
     copied = 0
     for layer in target.layers:
         per_class = layer.name.endswith(("_head", "_output")) or layer.name == "decoder"
         weights = trained.get(layer.name, [])
-        fits = weights and [w.shape for w in weights] == [tuple(w.shape) for w in layer.weights]
-        if fits and (same_classes or not per_class):
+        if weights and layer.name in _CLASS_AXES:
+            weights = _with_rows(weights, layer.get_weights(), old, new, _CLASS_AXES[layer.name])
+        elif per_class and old != new:
+            continue
+        if weights and [w.shape for w in weights] == [tuple(w.shape) for w in layer.weights]:
             layer.set_weights(weights)
-            copied += 1
+            copied += bool(layer.trainable_weights)
     if not copied:
         raise InputError(f"{source.name!r} shares no layer with {target.name!r}. Leave out --head.")
+
+
+def _with_rows(
+    trained: list[np.ndarray], fresh: list[np.ndarray], old: list[str], new: list[str], axis: int
+) -> list[np.ndarray]:
+    rows = [old.index(name) if name in old else len(old) + row for row, name in enumerate(new)]
+    return [
+        np.concatenate(pair, axis).take(rows, axis) for pair in zip(trained, fresh, strict=True)
+    ]

@@ -21,7 +21,7 @@ from keras_pscaps.models.loading import open_keras_file, save_model
 from keras_pscaps.training import setup
 from keras_pscaps.training.classification import ClassificationTask
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.detection import DetectionTask
+from keras_pscaps.training.detector_tasks import detection_task
 from keras_pscaps.training.engines import CoresEngine, FitEngine, MirroredEngine
 from keras_pscaps.training.monitoring import Progress, started
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
@@ -119,6 +119,7 @@ class _Run:
             for callback in callbacks:
                 with unless_held_open():
                     callback.on_epoch_end(epoch, logs)
+            task.after_epoch(epoch, copy)
             self.history.append({"epoch": epoch + 1, **logs})
             if self.engine.is_chief:
                 self._save_epoch(model, copy)
@@ -136,8 +137,11 @@ class _Run:
                 known = open_keras_file(folder.checkpoint, compile=True)
         else:
             known = setup.source_model(config)
-        kind = DetectionTask if config.task == "detect" else ClassificationTask
-        task: Task = kind(config, folder, known, self._say)
+        task: Task = (
+            detection_task(config, folder, known, self._say, is_resumed=bool(self.history))
+            if config.task == "detect"
+            else ClassificationTask(config, folder, known, self._say)
+        )
         fingerprint, manifest = task.fingerprint(), self._manifest(task)
         if self.history:
             self._check_same_data(fingerprint, manifest)

@@ -25,13 +25,13 @@ from keras_pscaps.files import (
     write_json,
     write_text,
 )
-from keras_pscaps.owned import RUN_SUBFOLDERS, holds_run, leftovers, own_files
+from keras_pscaps.owned import BANK_FOLDERS, RUN_SUBFOLDERS, holds_run, leftovers, own_files
 from keras_pscaps.training.config import TrainConfig
 
 if TYPE_CHECKING:
     from keras_pscaps.data.provenance import Manifest
 
-FORMAT = 2
+FORMAT = 3
 _HISTORY_MEMBER = "history.json"
 _LEADS_MEMBER = "leads.float32"
 
@@ -104,6 +104,8 @@ class RunFolder:
         self.labelling = self.path / "labelling.json"
         self.found_boxes = self.path / "found_boxes.json"
         self.found_sheet = self.path / "found_boxes.png"
+        self.cut_outs = self.path / BANK_FOLDERS[0]
+        self.cut_out_sheet = self.path / "cutouts.png"
         self.made_photos = self.path / "made_photos"
         self.heatmaps = self.path / "heatmaps"
         self.tensorboard = self.path / "tensorboard"
@@ -120,7 +122,13 @@ class RunFolder:
     def existing_files(self) -> list[Path]:
         """In an order of deletion that never leaves a folder that looks like another run's."""
         own = (self.metrics, self.analysis, self.report, self.checkpoint, self.model, self.history)
-        of_data = (self.found_sheet, self.found_boxes, self.labelling, self.manifest)
+        of_data = (
+            self.cut_out_sheet,
+            self.found_sheet,
+            self.found_boxes,
+            self.labelling,
+            self.manifest,
+        )
         subfolders = [self.path / name for name in RUN_SUBFOLDERS]
         return [p for p in (*own, *of_data, *subfolders, self.config) if os.path.lexists(p)]
 
@@ -133,6 +141,12 @@ class RunFolder:
                 f"{self.path} already holds {foreign[0].name}, which is not from a run of this "
                 "package, so it is never replaced. Move it, or choose another --out."
             )
+        banked = [path for name in BANK_FOLDERS if os.path.lexists(path := self.path / name)]
+        if banked and not (self.cut_outs / "bank.json").exists():
+            raise InputError(
+                f"{self.path} already holds {banked[0].name}, which is not from a run of this "
+                "package. Move it, or choose another --out."
+            )
         if found and not overwrite:
             raise InputError(
                 f"{self.path} already holds {found[0].name}. Continue that run with --resume, "
@@ -140,7 +154,7 @@ class RunFolder:
             )
         if self.found_boxes.is_file() and (
             os.path.realpath(data) == os.path.realpath(self.found_boxes)
-            or _digest(self.found_boxes.read_bytes()) != self.read_labelling().get("written")
+            or self.found_boxes_are_edited()
         ):
             raise InputError(
                 f"{self.found_boxes} has been edited or is this run's data, so it is never "
@@ -160,7 +174,7 @@ class RunFolder:
         return False
 
     def clear(self, keep_model: bool = False) -> None:
-        """Deletes the run. Other files stay, in its subfolders too, and so do linked folders."""
+        """Deletes the run but for its cut-outs. Other files stay, and so do linked folders."""
         kept = (self.model, self.config, self.manifest) if keep_model else ()
         for path in (path for path in self.existing_files() if path not in kept):
             for file in own_files(path) if path.name in RUN_SUBFOLDERS else [path]:
@@ -187,7 +201,7 @@ class RunFolder:
             return Manifest.from_json(read_json(self.manifest))
 
     def read_labelling(self) -> dict[str, Any]:
-        """`found` has each photo's box and clarity, by the digest of its file."""
+        """In a run of format 2, `found` has each photo's box and clarity, by its digest."""
         with _reading(self.labelling, "Delete it, and the boxes are found again."):
             record = read_json(self.labelling) if self.labelling.exists() else {"found": {}}
             found = {key: ([*map(float, b)], float(c)) for key, (b, c) in record["found"].items()}
@@ -198,6 +212,11 @@ class RunFolder:
         text = json.dumps(content, indent=1)
         write_json(self.labelling, self.read_labelling() | {"written": _digest(text.encode())})
         write_text(self.found_boxes, text)
+
+    def found_boxes_are_edited(self) -> bool:
+        return self.found_boxes.is_file() and (
+            _digest(self.found_boxes.read_bytes()) != self.read_labelling().get("written")
+        )
 
     def read_analysis(self) -> dict[str, Any]:
         with _reading(self.analysis, "Delete it, and it is measured again."):

@@ -63,6 +63,9 @@ class Task(ABC):
     def callbacks(self, copy: keras.Model) -> list[keras.callbacks.Callback]:
         """What watches the copy after each epoch."""
 
+    def after_epoch(self, epoch: int, copy: keras.Model) -> None:  # noqa: B027 - most tasks need none
+        """May change what the later epochs train on."""
+
     @abstractmethod
     def score(self, copy: keras.Model) -> dict[str, Any]:
         """Sets the copy's threshold, and returns its final scores."""

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
-from keras_pscaps.data.transforms import Example, Upright, turned
 from keras_pscaps.layers import TurnedCopies
+from keras_pscaps.scenes.transforms import Example, Upright, turned
 from keras_pscaps.windows import BEYOND
 
 

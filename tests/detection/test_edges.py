@@ -6,8 +6,8 @@ from helpers import noise
 from PIL import Image
 
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.data.plan import make_plan
 from keras_pscaps.detection.tiles import stitched_windows
+from keras_pscaps.scenes.plan import make_plan
 from keras_pscaps.windows import BEYOND, WindowGrid
 
 GRID = WindowGrid(8, 0.5, 20)

@@ -20,6 +20,7 @@ CASES = {
     "primary matrix": (lambda **k: kp.PrimaryMatrixCapsule(2, **k), [(3, 4, 5)]),
     "conv matrix": (lambda **k: kp.ConvMatrixCapsule(3, iterations=2, **k), MATRICES),
     "class matrix": (lambda **k: kp.ClassMatrixCapsule(3, iterations=2, **k), MATRICES),
+    "agreement": (lambda **k: kp.Agreement(8, 0.5, 32, **k), [(4, 5, 6)]),
     "turned copies": (lambda **k: layers.TurnedCopies(4, **k), [(5, 6, 1)]),
 }
 

@@ -11,9 +11,9 @@ from safetensors.numpy import save_file
 
 import keras_pscaps as kp
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.data.plan import make_plan
 from keras_pscaps.models.backbones import resnet
 from keras_pscaps.models.info import update_info
+from keras_pscaps.scenes.plan import make_plan
 
 
 @pytest.mark.parametrize("routing", ["uniform", "kmeans", "dynamic"])
@@ -111,7 +111,6 @@ def test_offline_the_error_says_what_to_put_where(monkeypatch):
     def unreachable(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(kp.InputError, match=r"model\.safetensors.*--backbone-weights"):
         kp.build_model("ps_window", num_classes=2, backbone="resnet18")

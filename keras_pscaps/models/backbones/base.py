@@ -29,6 +29,7 @@ class Backbone:
         object_size: The side in pixels to which a detector scales a typical object.
         pretrained_layers: The layers that come trained, and so take smaller steps.
         load_weights: Called with the whole model once it is built.
+        muon_layers: Its 1×1 convolutions that `ConvMuon` should treat as it does 3×3 ones.
     """
 
     features: Callable[[Tensor], Tensor]
@@ -40,6 +41,7 @@ class Backbone:
     object_size: float = 64
     pretrained_layers: Sequence[str] = ()
     load_weights: Callable[[keras.Model], None] = lambda model: None
+    muon_layers: Sequence[str] = ()
 
 
 def fan_in_uniform() -> initializers.Initializer:

@@ -25,5 +25,6 @@ def backbone_of(model: keras.Model) -> Backbone:
         lambda pixels: replay(trunk, pixels, call_copy, into_nested=False),
         name=info["backbone"],
         pretrained_layers=info["pretrained_layers"],
+        muon_layers=info["muon_layers"],
         **info["grid"],
     )

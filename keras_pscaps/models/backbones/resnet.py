@@ -8,20 +8,16 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-import keras
 from keras import layers
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.layers import MergeLevels
 from keras_pscaps.models.backbones.base import Backbone, conv_bn, neck
-from keras_pscaps.models.backbones.imagenet import MEAN, STD, assign_weights, find_weights
+from keras_pscaps.models.backbones.imagenet import pretrained_backbone
 
 _BLOCKS = {"resnet18": (2, 2, 2), "resnet50": (3, 4, 6)}
-RESNETS = tuple(_BLOCKS)
 _MERGED_CHANNELS = 96
-_STAGE_READERS = ("layer2_0_shortcut_conv", "lateral2_conv", "lateral3_conv")
 
 
 class _Convolution(NamedTuple):
@@ -39,22 +35,11 @@ _STEM = _Convolution("stem_{}", "conv1", "bn1", 64, 7, 2)
 
 
 def resnet_backbone(name: str, channels: int, weights: PathLike) -> Backbone:
-    if channels not in (1, 3):
-        raise InputError(f"{name} takes grey or colour images, not {channels} channels.")
-    if weights == "random":
-        return Backbone(partial(_features, name, False), 8, 0.5, name)
-    file = find_weights(name, weights)
     sources = {c.name.format("conv"): c.conv for c in convolutions(name)}
     sources |= {c.name.format("bn"): c.norm for c in convolutions(name)}
-    return Backbone(
-        partial(_features, name, True),
-        8,
-        0.5,
-        name,
-        mean=MEAN if channels == 3 else MEAN[1:2],
-        std=STD if channels == 3 else STD[1:2],
-        pretrained_layers=[c.name.format("conv") for c in convolutions(name)],
-        load_weights=partial(assign_weights, file=file, sources=sources, network=name),
+    untrained = Backbone(partial(_features, name, False), 8, 0.5, name)
+    return pretrained_backbone(
+        untrained, partial(_features, name, True), channels, weights, sources
     )
 
 
@@ -99,12 +84,3 @@ def _features(network: str, pretrained: bool, pixels: Tensor) -> Tensor:
         x = stages[stage] = layers.ReLU(name=path[-1].name.format("relu"))(x)
     levels = [conv_bn(stages[i], _MERGED_CHANNELS, 1, 1, f"lateral{i}_{{}}") for i in (2, 3)]
     return neck(layers.ReLU(name="merged_relu")(MergeLevels(name="merged")(levels)))
-
-
-def has_stages(model: keras.Model) -> bool:
-    return set(_STAGE_READERS) <= {layer.name for layer in model.layers}
-
-
-def stage_outputs(model: keras.Model) -> list[Tensor]:
-    """The three stages' outputs, as the publisher's network gives them."""
-    return [model.get_layer(name).input for name in _STAGE_READERS]

@@ -2,7 +2,7 @@
 
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.heads import pooled, published, windowed
-from keras_pscaps.models.heads.base import SCORES, Head, NetworkSpec, over_all_turns
+from keras_pscaps.models.heads.base import SCORES, Head, NetworkSpec
 
 HEADS = pooled.HEADS | published.HEADS | windowed.HEADS
 CAPSULE_HEADS = tuple(name for name, head in HEADS.items() if head.has_vector_capsules)
@@ -16,7 +16,4 @@ def register_head(name: str, head: Head) -> None:
     HEADS[name] = head
 
 
-__all__ = [
-    "CAPSULE_HEADS", "HEADS", "SCORES", "Head", "NetworkSpec", "over_all_turns",
-    "register_head",
-]  # fmt: skip
+__all__ = ["CAPSULE_HEADS", "HEADS", "SCORES", "Head", "NetworkSpec", "register_head"]

@@ -9,6 +9,7 @@ import keras
 
 from keras_pscaps.backends import Tensor
 from keras_pscaps.layers import (
+    Agreement,
     BestTurn,
     BestWindow,
     CapsuleLength,
@@ -69,6 +70,7 @@ class Head:
         routing: The default routing, or None for a head without capsules.
         tied_to_positions: Its weights belong to places in the image.
         has_windows: It scores windows, so it can detect.
+        votes: Its windows are each place's vote for a whole object, and agreement decides.
         whole_network: It has no backbone, and takes images of the training size alone.
         loss: Makes its loss from a recipe.
         muon_layers: See `ConvMuon`.
@@ -82,6 +84,7 @@ class Head:
     whole_network: bool = False
     loss: Callable[[Recipe], keras.losses.Loss] = _margin_loss
     muon_layers: tuple[str, ...] = ()
+    votes: bool = False
 
     @property
     def has_vector_capsules(self) -> bool:
@@ -91,15 +94,20 @@ class Head:
     def __call__(self, images: Tensor, spec: NetworkSpec) -> Tensor:
         if not self.has_windows:
             return self.build(images, spec)
-        network, info = partial(self.build, spec=spec), cast(ModelInfo, spec.normalization.info)
-        windows = over_all_turns(network, images, info) if info["turns"] else network(images)
+        info = cast(ModelInfo, spec.normalization.info)
+        return self.detecting(partial(self.build, spec=spec), images, info)
+
+    def detecting(
+        self, network: Callable[[Tensor], Tensor], images: Tensor, info: ModelInfo
+    ) -> Tensor:
+        """Adds the layers without weights to a network for upright objects."""
+        turns = info["turns"]
+        windows = network(TurnedCopies(turns, name="turned_copies")(images) if turns else images)
+        if self.votes:
+            windows = Agreement(**info["grid"], name="agreement")(windows)
+        if turns:
+            windows = BestTurn(turns, **info["grid"], name="best_turn")([windows, images])[0]
         return BestWindow(name=SCORES)(windows)
-
-
-def over_all_turns(network: Callable[[Tensor], Tensor], images: Tensor, info: ModelInfo) -> Tensor:
-    """The windows of a network that knows upright objects, for objects at any angle."""
-    windows = network(TurnedCopies(info["turns"], name="turned_copies")(images))
-    return BestTurn(info["turns"], **info["grid"], name="best_turn")([windows, images])[0]
 
 
 def capsule_scores(capsules: Tensor, spec: NetworkSpec) -> Tensor:

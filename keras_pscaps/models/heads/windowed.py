@@ -8,6 +8,7 @@ from keras_pscaps.backends import Tensor
 from keras_pscaps.layers import (
     CapsuleLength,
     CapsulePose,
+    ClassChances,
     WindowCapsule,
 )
 from keras_pscaps.models.backbones.base import fan_in_uniform
@@ -31,15 +32,25 @@ def _ps_window(images: Tensor, spec: NetworkSpec) -> Tensor:
 
 def _conv_window(images: Tensor, spec: NetworkSpec) -> Tensor:
     x = spec.features(images)
-    logits = layers.Conv2D(
-        spec.num_classes,
+    logits = _logits(x, spec.num_classes, "conv_window_output")
+    scores = layers.Activation("sigmoid", dtype="float32", name="window_scores")(logits)
+    return _with_boxes(scores, x)
+
+
+def _votes(images: Tensor, spec: NetworkSpec) -> Tensor:
+    x = spec.features(images)
+    logits = _logits(x, spec.num_classes, "votes_output")
+    return _with_boxes(ClassChances(name="window_scores")(logits), x)
+
+
+def _logits(features: Tensor, classes: int, name: str) -> Tensor:
+    return layers.Conv2D(
+        classes,
         1,
         kernel_initializer=fan_in_uniform(),
         bias_initializer=initializers.Constant(math.log(_FIRST_WINDOW_SCORE)),
-        name="conv_window_output",
-    )(x)
-    scores = layers.Activation("sigmoid", dtype="float32", name="window_scores")(logits)
-    return _with_boxes(scores, x)
+        name=name,
+    )(features)
 
 
 def _with_boxes(scores: Tensor, features: Tensor) -> Tensor:
@@ -48,6 +59,7 @@ def _with_boxes(scores: Tensor, features: Tensor) -> Tensor:
 
 
 HEADS = {
+    "votes": Head(_votes, "votes_output", has_windows=True, votes=True),
     "ps_window": Head(_ps_window, "ps_window_head", "uniform", has_windows=True),
     "conv_window": Head(_conv_window, "conv_window_output", has_windows=True),
 }

@@ -8,7 +8,7 @@ from PIL import Image
 
 from keras_pscaps.data.decode import to_pixels
 from keras_pscaps.data.pipeline import Batch, BatchSource
-from keras_pscaps.data.transforms import Example, Transform
+from keras_pscaps.scenes.transforms import Example, Transform
 from keras_pscaps.windows import IGNORED, PADDING
 
 

@@ -7,11 +7,11 @@ from PIL import Image
 
 from keras_pscaps.data import boxes
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.data.decode import UnreadableImageError, open_image, rescale
-from keras_pscaps.data.outlines import MARGIN, trace_outline
+from keras_pscaps.data.decode import PictureSet, UnreadableImageError, rescale
 from keras_pscaps.data.readers.image_files import attempt_each
 from keras_pscaps.data.store import PhotoStore
 from keras_pscaps.errors import InputError
+from keras_pscaps.scenes.outlines import MARGIN, trace_outline
 from keras_pscaps.windows import BEYOND, IGNORED
 
 
@@ -46,8 +46,9 @@ class PhotoPool:
 
         def decoded() -> Iterator[np.ndarray]:
             files = [photo.file for photo in photos]
+            pictures = PictureSet(files)
             for result in attempt_each(
-                lambda file: rescale(open_image(file), sizes[file], 3), files, "Reading"
+                lambda file: rescale(pictures.open(file), sizes[file], 3), files, "Reading"
             ):
                 if isinstance(result, UnreadableImageError):
                     raise result

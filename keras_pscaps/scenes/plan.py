@@ -9,10 +9,11 @@ import numpy as np
 
 from keras_pscaps.data import boxes
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.data.pasting import Paste
-from keras_pscaps.data.photo_pool import PhotoPool
-from keras_pscaps.data.scene_batches import SceneBatches
-from keras_pscaps.data.transforms import (
+from keras_pscaps.errors import InputError
+from keras_pscaps.scenes.batches import SceneBatches
+from keras_pscaps.scenes.pasting import Paste
+from keras_pscaps.scenes.photo_pool import PhotoPool
+from keras_pscaps.scenes.transforms import (
     MadeUpBackground,
     PhotoView,
     Poses,
@@ -20,9 +21,8 @@ from keras_pscaps.data.transforms import (
     Upright,
     WrongSizeView,
 )
-from keras_pscaps.errors import InputError
 
-_LARGEST_SCALE = 4
+LARGEST_SCALE = 4
 _SMALLEST_TILE = 96
 _FEWEST_SCENES, _MOST_SCENES = 11_000, 16_000
 _MORE_SCENES_FROM_SCRATCH = 1.5
@@ -53,6 +53,7 @@ class Plan:
         framed: The photos' edges cut many objects, so the model learns what to make of those.
             Detection then shows it each edge as training does, with grey beyond.
         has_small_class: The objects of some class are less than half as wide as the typical one.
+        anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
     """
 
     scale: float
@@ -65,6 +66,7 @@ class Plan:
     photo_size: Sequence[int] | None = None
     framed: bool = False
     has_small_class: bool = False
+    anywhere: bool = False
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""
@@ -72,7 +74,7 @@ class Plan:
         if not len(sizes):
             return self.scale * min(1, 2 * self.photo_side / math.sqrt(math.prod(photo.size)))
         own = self.object_size / float(np.median(sizes))
-        return min(float(np.clip(self.scale, own / 2, own * 1.5)), _LARGEST_SCALE)
+        return min(float(np.clip(self.scale, own / 2, own * 1.5)), LARGEST_SCALE)
 
 
 def object_sides(photos: Sequence[Photo]) -> np.ndarray:
@@ -87,7 +89,7 @@ def make_plan(
     if not len(sides):
         raise InputError("No training photo has an object. Add boxes, or check the split.")
     labels = np.concatenate([photo.labels[photo.counted] for photo in photos])
-    scale = min(object_size / float(np.median(sides)), _LARGEST_SCALE)
+    scale = min(object_size / float(np.median(sides)), LARGEST_SCALE)
     class_sides = [np.median(sides[labels == label]) for label in np.unique(labels)]
     largest = scale * max(class_sides)
     tile = 32 * round(np.clip(1.5 * largest, 2.5 * object_size, 4 * object_size) / 32)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from keras_pscaps.data.split import Split
 
-LARGEST_SIDE = 128
+LARGEST_SIDE = 64
 _LEAST_FILL = 0.55
 _IMAGES_LOOKED_AT = 100
 _SHEET_COLUMNS = 6
@@ -19,10 +19,8 @@ def _rim_colours(images: np.ndarray) -> np.ndarray:
     return np.median(np.concatenate(rims, axis=1), axis=1)
 
 
-def are_cut_outs(split: Split) -> bool:
-    """Whether the images are small, and what differs from their rims spans most of each."""
-    if max(split.image_shape[:2]) > LARGEST_SIDE:
-        return False
+def fill_their_frames(split: Split) -> bool:
+    """Whether what differs from the images' rims spans most of each."""
     images = split.sample(_IMAGES_LOOKED_AT).arrays()[0].astype(np.float32)
     contrast = np.abs(images - _rim_colours(images)[:, None, None]).max(axis=-1)
     contrast = ndimage.gaussian_filter(contrast, (0, 1, 1))

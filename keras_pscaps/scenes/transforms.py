@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from keras_pscaps.data import boxes
-from keras_pscaps.data.photo_pool import PhotoPool
+from keras_pscaps.scenes.photo_pool import PhotoPool
 from keras_pscaps.windows import BEYOND, IGNORED
 
 # An object of which a scene shows less than this is neither asked for nor forbidden.

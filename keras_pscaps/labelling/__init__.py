@@ -1,1 +1,0 @@
-"""Boxes for photos that have only a class."""

@@ -1,0 +1,136 @@
+"""MobileNetV3-Large (Howard and others, 2019), cut after its fifth stage.
+
+That stage is merged into the third, so the features have a stride of 8. The original scales some
+channels by a gate that averages over the whole image. A find would then depend on the rest of the
+photo, so each gate is fixed at its usual value, and folded into the kernel that follows it.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from keras import layers
+
+from keras_pscaps.backends import Tensor
+from keras_pscaps.files import PathLike
+from keras_pscaps.layers import FusedBatchNormalization, MergeLevels
+from keras_pscaps.models.backbones.base import Backbone, conv_bn, neck
+from keras_pscaps.models.backbones.imagenet import pretrained_backbone
+
+NAME = "mobilenet"
+# For each stage, its kernels' side, its output channels, and each block's hidden channels.
+_STAGES = [
+    (3, 16, [16]),
+    (3, 24, [64, 72]),
+    (5, 40, [72, 120, 120]),
+    (3, 80, [240, 200, 184, 184]),
+    (3, 112, [480, 672]),
+]
+_HALVING_STAGES = (1, 2, 3)
+_FIRST_TUNED_STAGE, _FIRST_SWISH_STAGE = 2, 3
+_MERGED_CHANNELS = 96
+
+
+class _Block(NamedTuple):
+    stage: int
+    number: int
+    size: int
+    hidden: int
+    filters: int
+
+    @property
+    def activation(self) -> str:
+        return "hard_silu" if self.stage >= _FIRST_SWISH_STAGE else "relu"
+
+    def name(self, step: str) -> str:
+        return f"block{self.stage}_{self.number}_{step}_{{}}"
+
+    @property
+    def source(self) -> str:
+        return f"blocks.{self.stage}.{self.number}"
+
+    @property
+    def steps(self) -> dict[str, str]:
+        """The publisher's name for each of its convolutions. The first block does not expand."""
+        if self.stage == 0:
+            return {"mix": "conv_dw", "project": "conv_pw"}
+        return {"expand": "conv_pw", "mix": "conv_dw", "project": "conv_pwl"}
+
+
+def _blocks() -> Iterator[_Block]:
+    for stage, (size, filters, widths) in enumerate(_STAGES):
+        for number, hidden in enumerate(widths):
+            yield _Block(stage, number, size, hidden, filters)
+
+
+def mobilenet_backbone(channels: int, weights: PathLike) -> Backbone:
+    sources = {"stem_conv": "conv_stem", "stem_bn": "bn1"}
+    for block in _blocks():
+        for count, (step, theirs) in enumerate(block.steps.items(), 1):
+            sources[block.name(step).format("conv")] = f"{block.source}.{theirs}"
+            sources[block.name(step).format("bn")] = f"{block.source}.bn{count}"
+    pointwise = [name for name in sources if name.endswith(("expand_conv", "project_conv"))]
+    untrained = Backbone(partial(_features, False), 8, 0.5, NAME, muon_layers=pointwise)
+    return pretrained_backbone(
+        untrained, partial(_features, True), channels, weights, sources, _with_fixed_gates
+    )
+
+
+def _features(pretrained: bool, pixels: Tensor) -> Tensor:
+    x = conv_bn(pixels, 16, 3, 2, "stem_{}", not pretrained)
+    x, stages = layers.Activation("hard_silu", name="stem_act")(x), {}
+    for block in _blocks():
+        trainable = block.stage >= _FIRST_TUNED_STAGE or not pretrained
+        x = stages[block.stage] = _inverted_residual(x, block, trainable)
+    levels = [conv_bn(stages[i], _MERGED_CHANNELS, 1, 1, f"lateral{i}_{{}}") for i in (2, 4)]
+    return neck(layers.ReLU(name="merged_relu")(MergeLevels(name="merged")(levels)))
+
+
+def _inverted_residual(x: Tensor, block: _Block, trainable: bool) -> Tensor:
+    y, mix = x, block.name("mix")
+    if "expand" in block.steps:
+        y = conv_bn(y, block.hidden, 1, 1, block.name("expand"), trainable)
+        y = layers.Activation(block.activation, name=block.name("expand").format("act"))(y)
+    halves = block.number == 0 and block.stage in _HALVING_STAGES
+    if halves:
+        y = layers.ZeroPadding2D(block.size // 2, name=mix.format("pad"))(y)
+    y = layers.DepthwiseConv2D(
+        block.size,
+        2 if halves else 1,
+        "valid" if halves else "same",
+        use_bias=False,
+        trainable=trainable,
+        name=mix.format("conv"),
+    )(y)
+    y = FusedBatchNormalization(
+        momentum=0.9, epsilon=1e-5, trainable=trainable, name=mix.format("bn")
+    )(y)
+    y = layers.Activation(block.activation, name=mix.format("act"))(y)
+    y = conv_bn(y, block.filters, 1, 1, block.name("project"), trainable)
+    if x.shape[-1] != block.filters:
+        return y
+    return layers.Add(name=block.name("project").format("add"))([y, x])
+
+
+def _with_fixed_gates(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    fixed = dict(stored)
+    for block in _blocks():
+        if f"{block.source}.se.conv_reduce.weight" in stored:
+            kernel = f"{block.source}.conv_pwl.weight"
+            fixed[kernel] = stored[kernel] * _usual_gate(stored, block)[:, None, None]
+    return fixed
+
+
+def _usual_gate(stored: Mapping[str, np.ndarray], block: _Block) -> np.ndarray:
+    """The gate for the mean activation, which the batch norm before it gives away."""
+
+    def part(name: str) -> np.ndarray:
+        return stored[f"{block.source}.{name}"].squeeze()
+
+    points, shares = np.polynomial.hermite_e.hermegauss(32)
+    x = part("bn2.bias")[:, None] + part("bn2.weight")[:, None] * points
+    x = np.maximum(x, 0) if block.activation == "relu" else x * np.clip(x / 6 + 0.5, 0, 1)
+    x = part("se.conv_reduce.weight") @ (x @ shares / shares.sum()) + part("se.conv_reduce.bias")
+    x = part("se.conv_expand.weight") @ np.maximum(x, 0) + part("se.conv_expand.bias")
+    return np.asarray(np.clip(x / 6 + 0.5, 0, 1))

@@ -1,0 +1,1 @@
+"""The scenes that a detector trains on, made from photos with boxes or from cut-outs."""

@@ -1,0 +1,120 @@
+"""Pictures of nothing in particular: surfaces, clutter, and the outlines of other things.
+
+Each is a function of a random generator, so nothing is stored or downloaded.
+"""
+
+import cv2
+import numpy as np
+
+SIDE = 224
+_CLUTTER_COUNTS = (0, 0, 4, 12, 40, 160)
+_LETTERS = list("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789")
+
+
+def log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
+    return float(np.exp(rng.uniform(np.log(least), np.log(most))))
+
+
+def picture(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
+    """A surface with things drawn on it. Some colours come from `palette`, which is (N, 3).
+
+    With the objects' own colours about, a colour alone never gives an object away.
+    """
+    own_share, base = rng.choice([0, 0, 0.3, 0.7]), _colour(rng)
+    spread = rng.choice([0.3, 1.0])
+
+    def colour() -> list[float]:
+        if rng.random() < own_share:
+            return palette[rng.integers(len(palette))].tolist()
+        return (base + spread * (_colour(rng) - base)).tolist()
+
+    canvas = np.full((SIDE, SIDE, 3), colour(), "uint8")
+    if rng.random() < 0.35:
+        canvas = _mixed(canvas, np.array(colour()), _pattern(rng))
+    count = rng.choice(_CLUTTER_COUNTS)
+    for size in sorted((log_uniform(rng, 3, SIDE / 3) for _ in range(count)), reverse=True):
+        _draw_thing(canvas, rng, size, colour())
+    pixels = canvas + _noise(rng)[..., None]
+    return np.clip(pixels, 0, 255).astype("uint8")
+
+
+def silhouette(rng: np.random.Generator) -> np.ndarray:
+    """The mask of an ellipse, a box, a polygon or a blob, of any proportions."""
+    kind, corners = rng.integers(4), 48
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    radii = np.ones(corners)
+    if kind == 1:
+        radii = (np.cos(angles) ** 12 + np.sin(angles) ** 12) ** (-1 / 12)
+    elif kind == 2:
+        angles = np.sort(rng.choice(angles, rng.integers(4, 9), replace=False))
+        radii = rng.uniform(0.6, 1, len(angles))
+    elif kind == 3:
+        waves = [np.sin(k * angles + rng.uniform(0, 7)) * rng.normal(0, 0.4 / k) for k in (2, 3, 5)]
+        radii = np.clip(0.75 + sum(waves), 0.15, 1)
+    halves = 48 * np.array([1, log_uniform(rng, 0.25, 1) ** rng.integers(2)])
+    points = halves * (1 + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)]))
+    mask = np.zeros(2 * halves[::-1].astype(int) + 2, "uint8")
+    return cv2.fillPoly(mask, [points.astype("int32")], [255], cv2.LINE_AA)
+
+
+def _colour(rng: np.random.Generator) -> np.ndarray:
+    """Most things in the world are nearly grey."""
+    return np.clip(rng.uniform(0, 265) + rng.normal(0, rng.choice([6, 25, 70]), 3), 0, 255)
+
+
+def _mixed(canvas: np.ndarray, colour: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return (canvas + shares[..., None] * (colour - canvas)).astype("uint8")
+
+
+def _smooth_noise(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+    cells = rng.standard_normal((rows, columns), "float32")
+    return cv2.resize(cells, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+
+
+def _noise(rng: np.random.Generator) -> np.ndarray:
+    """Shading and texture of several grains, some of them drawn out as in wood."""
+    strength, is_streaked = log_uniform(rng, 1, 22), rng.random() < 0.3
+    layers = [
+        rng.uniform(0, strength)
+        * _smooth_noise(rng, grain, min(grain, 6) if is_streaked else grain)
+        for grain in (5, 14, 40, 110)
+    ]
+    return sum(layers, rng.uniform(0, 22) * _smooth_noise(rng, 2, 2))
+
+
+def _pattern(rng: np.random.Generator) -> np.ndarray:
+    """From 0 to 1: stripes, checks, a grid, dots, or blotches like leaves against the sky."""
+    kind, period, angle = rng.integers(5), log_uniform(rng, 5, 90), rng.uniform(0, np.pi)
+    bend = rng.choice([0, 2, 10]) * _smooth_noise(rng, 4, 4)
+    y, x = np.mgrid[:SIDE, :SIDE].astype("float32") + bend
+    along = np.sin(2 * np.pi / period * (x * np.cos(angle) + y * np.sin(angle)))
+    across = np.sin(2 * np.pi / period * (y * np.cos(angle) - x * np.sin(angle)))
+    if kind == 4:
+        level = sum(_smooth_noise(rng, grain, grain) for grain in (5, 16, 50, 100))
+    else:
+        level = (along, along * across, np.maximum(along, across) - 0.9, along + across - 1.2)[kind]
+    return np.clip(0.5 + level * log_uniform(rng, 0.5, 20), 0, 1)
+
+
+def _draw_thing(
+    canvas: np.ndarray, rng: np.random.Generator, size: float, colour: list[float]
+) -> None:
+    at, kind, angle = rng.integers(0, SIDE, 2), rng.integers(6), rng.uniform(0, 180)
+    place, sides = at.tolist(), [int(size), int(size * rng.uniform(0.2, 1))]
+    width = int(rng.integers(1, 3 + size // 6))
+    if kind < 2:
+        cv2.ellipse(canvas, place, sides, angle, 0, 360, colour, width if kind else -1, cv2.LINE_AA)
+    elif kind == 2:
+        corners = at + rng.normal(0, size, (rng.integers(3, 6), 2))
+        cv2.fillPoly(canvas, [corners.astype("int32")], colour, cv2.LINE_AA)
+    elif kind == 3:
+        corners = cv2.boxPoints((place, np.multiply(sides, 2).tolist(), angle * rng.integers(2)))
+        cv2.fillPoly(canvas, [corners.astype("int32")], colour, cv2.LINE_AA)
+    elif kind == 4:
+        end = (at + rng.normal(0, 3 * size, 2)).astype(int).tolist()
+        cv2.line(canvas, place, end, colour, width, cv2.LINE_AA)
+    else:
+        text = "".join(rng.choice(_LETTERS, 5))
+        cv2.putText(
+            canvas, text, place, cv2.FONT_HERSHEY_SIMPLEX, size / 45, colour, 1 + width // 3
+        )

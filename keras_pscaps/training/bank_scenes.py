@@ -1,0 +1,181 @@
+"""From a bank of cut-outs to a detector's plan and its scenes."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from keras_pscaps.cutouts.bank import NOT, Bank, CutOut, Entry
+from keras_pscaps.data import boxes
+from keras_pscaps.data.box_data import Photo
+from keras_pscaps.data.decode import open_image
+from keras_pscaps.data.split import evenly_spread
+from keras_pscaps.scenes.anywhere import Ground, PasteCutOuts, Piece, picture_maker, side_of
+from keras_pscaps.scenes.light import Camera
+from keras_pscaps.scenes.photo_pool import PhotoPool
+from keras_pscaps.scenes.plan import LARGEST_SCALE, Plan
+from keras_pscaps.scenes.recipe import SceneRecipe
+from keras_pscaps.scenes.transforms import PhotoView, Transform
+
+# Classes keep their sizes beside one another only this far, since each may have been photographed
+# from its own distance.
+_CLASS_SIZES = (0.75, 1.35)
+_MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
+_MOST_COVERED = 0.5
+# The share of the pasted objects, and of the real views, that come from the latest teaching.
+_LESSON_SHARE = 0.4
+
+
+def first_plan(object_size: float, classes: int) -> Plan:
+    """The part of a plan that does not depend on the photos."""
+    tile = max(96, 32 * round(2.5 * object_size / 32))
+    scenes = min(14_000 + 500 * classes, 28_000)
+    return Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
+
+
+class BankScenes:
+    """What a bank holds for these classes at this moment."""
+
+    def __init__(self, bank: Bank, class_names: list[str]) -> None:
+        self.bank, self.entries = bank, bank.trusted()
+        self.labels = {name: label for label, name in enumerate(class_names)}
+        self.cut_outs = [(one, one.pixels()) for one in bank.cut_outs([*class_names, NOT])]
+        self.lesson = max((entry.lesson for entry in bank.entries.values()), default=0)
+
+    def measured(self, plan: Plan) -> Plan:
+        """With the scale that brings the photos' typical object to the plan's size."""
+        entries = [entry for entry in self.entries.values() if self._objects(entry)]
+        if not entries:
+            return plan
+        sides = [side for entry in entries for _, side in self._objects(entry)]
+        return replace(
+            plan,
+            scale=min(plan.object_size / float(np.median(sides)), LARGEST_SCALE),
+            photo_side=float(np.median([math.sqrt(math.prod(entry.size)) for entry in entries])),
+            photo_size=statistics.mode(tuple(entry.size) for entry in entries),
+        )
+
+    def transforms(
+        self, plan: Plan, recipe: SceneRecipe, seed: int, held_out: bool = False
+    ) -> list[Transform]:
+        """Empty if no cut-out is on the asked side of the split."""
+        sizes = self._class_sizes(plan)
+        pieces = self._pieces(sizes, plan.object_size, held_out)
+        if all(piece.label is None for piece in pieces):
+            return []
+        picture = picture_maker(pieces, seed)
+        views = [] if held_out else self._views(plan, sizes, recipe)
+        return [
+            Ground(views, self._backgrounds(), picture, recipe),
+            PasteCutOuts(pieces, picture, plan.object_size, recipe),
+            Camera(recipe.light),
+        ]
+
+    def count_held_out(self) -> int:
+        return sum(bool(one.entry and one.entry.held_out) for one, _ in self.cut_outs)
+
+    def _objects(self, entry: Entry) -> list[tuple[str, float]]:
+        return [
+            (name, side_of(right - left, bottom - top))
+            for name, (left, top, right, bottom) in zip(entry.names, entry.boxes, strict=True)
+            if name in self.labels
+        ]
+
+    def _class_sizes(self, plan: Plan) -> dict[str, float]:
+        """Each class's usual side in a scene. It comes from the first lesson that showed it."""
+        seen: dict[str, dict[int, list[float]]] = {}
+        for entry in self.entries.values():
+            for name, side in self._objects(entry):
+                seen.setdefault(name, {}).setdefault(entry.lesson, []).append(side * plan.scale)
+        # A detector from photos with boxes knows each class at its true size.
+        bounds = np.multiply(_CLASS_SIZES if plan.anywhere else (0.25, 3), plan.object_size)
+        usual = {name: np.clip(np.median(own[min(own)]), *bounds) for name, own in seen.items()}
+        return {name: float(usual.get(name, plan.object_size)) for name in self.labels}
+
+    def _is_new(self, entry: Entry | None) -> bool:
+        return entry is not None and entry.lesson == self.lesson > 0
+
+    def _pieces(self, sizes: dict[str, float], usual: float, held_out: bool) -> list[Piece]:
+        """Every class is as likely, however few its cut-outs."""
+
+        def is_held_out(one: CutOut) -> bool:
+            return one.entry is not None and one.entry.held_out and one.name in trained
+
+        trained = {one.name for one, _ in self.cut_outs if not (one.entry and one.entry.held_out)}
+        chosen = [(one, x) for one, x in self.cut_outs if is_held_out(one) == held_out]
+        _, rows, counts = np.unique([one.name for one, _ in chosen], False, True, True)
+        is_new = np.array([self._is_new(one.entry) and one.name != NOT for one, _ in chosen])
+        weights = (1 - _LESSON_SHARE) / counts[rows] / max(len(counts), 1)
+        weights += _LESSON_SHARE * is_new / max(is_new.sum(), 1)
+        return [
+            Piece(
+                x, self.labels.get(one.name), sizes.get(one.name, usual) / side_of(*x.shape[:2]), w
+            )
+            for (one, x), w in zip(chosen, weights, strict=True)
+        ]
+
+    def _views(
+        self, plan: Plan, sizes: dict[str, float], recipe: SceneRecipe
+    ) -> list[tuple[PhotoView, float]]:
+        pools = []
+        for is_new, share in ((False, 1), (True, 2 * _LESSON_SHARE)):
+            entries = {
+                key: entry
+                for key, entry in self.entries.items()
+                if not entry.held_out and self._is_new(entry) == is_new and self._objects(entry)
+            }
+            if entries:
+                scales = [self._scale_for(entry, sizes) for entry in entries.values()]
+                pool = PhotoPool([self._photo(*item) for item in entries.items()], scales)
+                # A tight crop fills little of a scene, so it teaches less than the same cut-out.
+                area = np.median([pool.size(row).prod() for row in range(len(pool))]) / plan.tile**2
+                worth = recipe.photos * float(np.clip(area, 0.3, 1))
+                pools.append((PhotoView(pool, recipe.poses), share * worth))
+        return pools
+
+    def _scale_for(self, entry: Entry, sizes: dict[str, float]) -> float:
+        wanted = np.median([sizes[name] / side for name, side in self._objects(entry)])
+        return min(float(wanted), 1.5 * LARGEST_SCALE)
+
+    def _photo(self, key: str, entry: Entry) -> Photo:
+        labels = np.array([self.labels.get(name or "", -1) for name in entry.names], np.int64)
+        size = entry.size[0], entry.size[1]
+        photo = Photo.of(str(self.bank.photo(key)), size, entry.boxes, np.maximum(labels, 0))
+        return replace(photo, difficult=labels < 0)
+
+    def _backgrounds(self) -> list[np.ndarray]:
+        """Photos that are empty or new count several times."""
+        found: list[np.ndarray] = []
+        roomy = [
+            (key, entry)
+            for key, entry in self.entries.items()
+            if boxes.areas(np.reshape(entry.boxes, (-1, 4))).sum()
+            < _MOST_COVERED * math.prod(entry.size)
+        ]
+        for is_special in (False, True):
+            own = [(k, e) for k, e in roomy if (not e.boxes or self._is_new(e)) == is_special]
+            photos = [self._emptied(*item) for item in evenly_spread(own, _MOST_BACKGROUNDS)]
+            found += photos * max(1, len(found) // max(len(photos), 1))
+        return found
+
+    def _emptied(self, key: str, entry: Entry) -> np.ndarray:
+        image = open_image(self.bank.photo(key)).convert("RGB")
+        image.thumbnail((_BACKGROUND_SIDE,) * 2)
+        return _painted_out(np.array(image), np.multiply(entry.boxes, image.height / entry.size[0]))
+
+
+def _painted_out(pixels: np.ndarray, placed: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    hole = np.zeros(pixels.shape[:2], "uint8")
+    for box in placed:
+        reach = 2 + 0.15 * boxes.sides(box).min()
+        left, top, right, bottom = np.maximum(box + reach * np.array([-1, -1, 1, 1]), 0).astype(int)
+        hole[top:bottom, left:right] = 255
+    # Filling a large hole is slow, and what fills it is smooth anyway.
+    size = np.maximum(np.floor_divide(pixels.shape[1::-1], 6), 2).tolist()
+    small, gap = (cv2.resize(x, size, interpolation=cv2.INTER_AREA) for x in (pixels, hole))
+    filled = cv2.resize(cv2.inpaint(small, gap, 2, cv2.INPAINT_TELEA), pixels.shape[1::-1])
+    share = cv2.blur(hole, (5, 5))[..., None] / 255
+    return (pixels + share * (filled - pixels.astype("float32"))).astype("uint8")

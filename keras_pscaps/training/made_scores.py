@@ -1,0 +1,30 @@
+"""Scoring a detector on scenes that are made from objects which it never trained on."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from keras_pscaps.data import boxes
+from keras_pscaps.data.box_data import Photo
+from keras_pscaps.detection.detector import Detector
+from keras_pscaps.evaluation.detection import LOWEST_SCORE, Scorecard
+from keras_pscaps.files import atomic_path
+from keras_pscaps.scenes.batches import SceneBatches
+
+_SCENES = 48
+
+
+def score_made_scenes(detector: Detector, batches: SceneBatches, folder: Path) -> Scorecard:
+    """The scenes are twice as wide as those of `batches`, and are saved in `folder`."""
+    height, width, channels = batches.shape
+    wide, photos, found = replace(batches, shape=(2 * height, 2 * width, channels)), [], []
+    for index in range(_SCENES):
+        scene, file = wide.scene(0, index), folder / f"scene_{index}.png"
+        with atomic_path(file) as draft:
+            scene.image.save(draft, compress_level=1)
+        is_whole = scene.labels >= 0
+        size = scene.image.height, scene.image.width
+        photos.append(Photo.of(str(file), size, scene.boxes[is_whole], scene.labels[is_whole]))
+        (finds,) = detector(file, threshold=LOWEST_SCORE, scale=1, sizes=(1, 1))
+        # A sliver at the edge is neither asked for nor forbidden.
+        found.append(finds[~boxes.contain(scene.boxes[~is_whole], finds.points).any(axis=1)])
+    return Scorecard(photos, found)

@@ -1,0 +1,127 @@
+"""What a run does to teach a finished detector more, while it rehearses what that one knew."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import keras
+
+from keras_pscaps.cutouts.bank import NOT, Bank
+from keras_pscaps.cutouts.filling import Single
+from keras_pscaps.data.box_data import BoxData
+from keras_pscaps.data.split import evenly_spread
+from keras_pscaps.detection.crops import class_folder
+from keras_pscaps.errors import InputError, check_choice, listing
+from keras_pscaps.files import PathLike
+from keras_pscaps.models.backbones import Backbone
+from keras_pscaps.models.info import ModelInfo, model_info
+from keras_pscaps.scenes.plan import Plan
+from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.cut_out_task import CutOutTask
+from keras_pscaps.training.photo_sources import Source, load_source
+from keras_pscaps.training.run_folder import RunFolder
+
+_MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
+
+
+def taught_run(model: PathLike | None) -> RunFolder:
+    if (folder := RunFolder.of_model(model or "")) is None:
+        raise InputError(
+            f"{model} is not a run folder. Teaching rehearses the old classes from the cut-outs "
+            "that a run keeps, so give the run that this model came from. To keep only what the "
+            "network has learnt, and lose its classes, use `train --from`."
+        )
+    return folder
+
+
+class TeachingTask(CutOutTask):
+    def __init__(
+        self,
+        config: TrainConfig,
+        folder: RunFolder,
+        known: keras.Model | None,
+        say: Callable[[str], None],
+    ) -> None:
+        assert known
+        self._old, self._model = model_info(known), known
+        source = load_source(config, is_whole=False) if config.data else None
+        super().__init__(source or Source(BoxData([], {}), "given"), config, folder, known, say)
+
+    def load(self) -> None:
+        old, forgotten = self._old["class_names"], self.config.forget or ()
+        for name in forgotten if not self.folder.checkpoint.exists() else ():
+            check_choice("class to forget", name, old)
+        # A crop's folder spells out the characters that a folder's name cannot hold.
+        by_folder = {class_folder(name): name for name in old}
+        names = [by_folder.get(name, name) for name in self.data.class_names]
+        self.data = replace(self.data, class_names=names)
+        if both := [name for name in forgotten if name in names]:
+            raise InputError(f"These classes are both taught and forgotten:{listing(both)}")
+        super().load()
+        if not self.class_names:
+            raise InputError("Forgetting these classes would leave none. Keep at least one.")
+
+    @property
+    def class_names(self) -> list[str]:
+        every = dict.fromkeys([*self._old["class_names"], *self.data.class_names])
+        return [name for name in every if name not in (NOT, *(self.config.forget or ()))]
+
+    def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
+        return Plan(**self._old["plan"])
+
+    def settings(self, info: ModelInfo) -> dict[str, Any]:
+        """A new class may forbid mirroring or turning. What the old classes forbade stays so."""
+        recipe, old = self.recipe(info)["scenes"], self._old.get("scenes", {})
+        for name, asked in (("flip", self.config.flip), ("turned", self.config.turn)):
+            if name in old and asked is None:
+                recipe[name] = min(recipe[name], old[name])
+        poses = {name: recipe[name] for name in ("flip", "turned")}
+        return {"scenes": recipe | old | poses, "lesson": self.lesson}
+
+    def fill_bank(self) -> list[Single]:
+        # A resumed run's model is its own, and has this lesson's number already.
+        is_resumed = self.folder.checkpoint.exists()
+        if not is_resumed:
+            self._inherit(taught_run(self.config.from_model))
+        self.lesson = self.filler.lesson = self._old.get("lesson", 0) + (not is_resumed)
+        singles = self._add(self.data_as_photos(), self._boxes)
+        if self._unlabelled and not is_resumed:
+            self.label_photos(self._model)
+        self._unlabelled = []
+        return singles
+
+    def _inherit(self, run: RunFolder) -> None:
+        if "scenes" in self._old:
+            if not self.bank.index.exists():
+                self.bank.copy_from(Bank(run.path))
+                self.bank.reconsider(self.config.forget or (), self.class_names)
+            return
+        config = run.read_config()
+        self.say(f"{run.path} keeps no cut-outs, so they are made from its photos.")
+        try:
+            data, kind = load_source(config, is_whole=False)
+        except (InputError, OSError) as error:
+            raise InputError(
+                f"{run.path} keeps no cut-outs, so teaching needs the photos that it learnt "
+                f"from. Put them back at {config.data}, or train a new detector. {error}"
+            ) from error
+        task = CutOutTask(Source(data, kind), config, self.folder, None, self.say)
+        self._add(task.data_as_photos(), kind)
+
+    def _add(self, data: BoxData, kind: str) -> list[Single]:
+        if kind != "given":
+            forgotten = self.config.forget or ()
+            singles = [single for single in self.singles(data) if single.name not in forgotten]
+            self.filler.add_singles(singles)
+            return singles
+        names = [name if name in self.class_names else None for name in data.class_names]
+        photos = [
+            (
+                p.file,
+                p.boxes,
+                [names[k] if ok else None for k, ok in zip(p.labels, p.counted, strict=True)],
+            )
+            for p in evenly_spread(data.splits.get("train", []), _MOST_BOXED_PHOTOS)
+        ]
+        self.filler.add_boxed(photos, "boxed", _CUT_OUTS_FOR_A_CLASS)
+        return []
