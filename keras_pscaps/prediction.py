@@ -40,6 +40,7 @@ class _Photo:
     file: str
     pixels: np.ndarray
     original_size: tuple[int, int]
+    white: float | None
 
 
 def predict_files(
@@ -130,9 +131,10 @@ def _read(
         )
     info, problems = model_info(model), []
     shape, plan = info["input_shape"], info.get("plan")
+    white = info.get("white_level")
     for file in find_files(paths):
         try:
-            image = open_image(file)
+            image = open_image(file, white)
         except UnreadableImageError as error:
             problems.append(str(error))
             report_unreadable([] if skip else problems, skip)
@@ -148,7 +150,7 @@ def _read(
                 f"{MAX_SCALED_PIXELS:,} pixels. Give a smaller --scale."
             )
         pixels = cover(image, shape) if has_fixed_size(model) else rescale(image, size, shape[2])
-        yield _Photo(file, pixels, (image.height, image.width))
+        yield _Photo(file, pixels, (image.height, image.width), white)
     report_unreadable(problems, skip)
 
 
@@ -189,7 +191,7 @@ def _at_viewing_size(
     """The photo as its owner knows it, not as the network saw it, with the maps to match."""
     factor = min(1, _PICTURE_SIDE / max(photo.original_size))
     height, width = (max(1, round(side * factor)) for side in photo.original_size)
-    image = cover(open_image(photo.file), (height, width, 3))
+    image = cover(open_image(photo.file, photo.white), (height, width, 3))
     maps = np.concatenate([found["class_maps"], found["heatmap"][..., None]], axis=-1)
     maps = keras.ops.convert_to_numpy(keras.ops.image.resize(maps, (height, width)))
     return image, maps[..., :-1], maps[..., -1]

@@ -83,7 +83,7 @@ class Explainer:
                     return ops.cast(features, step.outputs.dtype)
                 return _logits(step) if place == last else step.outputs
 
-            return ops.cast(trace(self._model, images, replace)[0], "float32")
+            return ops.cast(trace(self._model, images, replace, steps[: cut + 1])[0], "float32")
 
         features = ops.cast(steps[cut].outputs, "float32")
         outputs, backward = pullback(head, features)

@@ -7,9 +7,10 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.split import chunk_rows
+from keras_pscaps.errors import check_threshold
 from keras_pscaps.explain.maps import map_runner
 from keras_pscaps.inference import model_images
-from keras_pscaps.models.info import check_threshold, info_or_defaults
+from keras_pscaps.models.info import info_or_defaults
 
 # The box holds the region around the peak in which the map stays above this share of it.
 _BOX_LEVEL = 0.05

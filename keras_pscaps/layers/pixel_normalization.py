@@ -60,7 +60,6 @@ class PixelNormalization(FullPrecisionLayer):
                 initializer="zeros",
                 trainable=False,
                 autocast=False,
-                aggregation="only_first_replica",
             )
 
     def load_own_variables(self, store: Any) -> None:

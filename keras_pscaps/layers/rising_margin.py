@@ -28,7 +28,6 @@ class RisingMargin(FullPrecisionLayer):
             initializer="zeros",
             trainable=False,
             autocast=False,
-            aggregation="only_first_replica",
         )
 
     def call(self, scores: Tensor, training: bool | None = None) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, TypedDict, cast
 
 import keras
 
-from keras_pscaps.errors import InputError
+from keras_pscaps.errors import InputError, check_threshold
 from keras_pscaps.layers import Capsule, PixelNormalization
 from keras_pscaps.models.parts import check_is_model, count_classes, find_layers, image_shape
 
@@ -155,11 +155,6 @@ def set_threshold(model: keras.Model, threshold: float) -> None:
 def update_info(model: keras.Model, **facts: Any) -> None:
     carrier = _carrier(model)
     carrier.info = {**carrier.info, **facts}
-
-
-def check_threshold(threshold: float) -> None:
-    if not 0 <= threshold <= 1:
-        raise InputError(f"A threshold is a score from 0 to 1. Received: {threshold!r}")
 
 
 def has_fixed_size(model: keras.Model) -> bool:

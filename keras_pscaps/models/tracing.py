@@ -1,6 +1,6 @@
 """Watching the layers of any model, subclassed too, while it runs just as it does for inference."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,16 +27,20 @@ def trace(
     model: keras.Model,
     inputs: Tensor,
     replace: Callable[[int, Step], Tensor] = lambda place, step: step.outputs,
+    known: Sequence[Step] = (),
 ) -> tuple[Tensor, list[Step]]:
     """The model's outputs, and its steps in the order in which they end.
 
-    The model goes on with what `replace` makes of each step and its place in that order.
+    The model goes on with what `replace` makes of each step and its place in that order. The first
+    steps of an earlier trace of the same inputs may be given as `known`, and are not run again.
     """
     steps: list[Step] = []
 
     def watched(layer: keras.Layer, call: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
         first = args[0] if args else next(iter(kwargs.values()))
-        steps.append(Step(layer, first, call(*args, **kwargs), kwargs.get("mask")))
+        is_known = len(steps) < len(known) and known[len(steps)].layer is layer
+        outputs = known[len(steps)].outputs if is_known else call(*args, **kwargs)
+        steps.append(Step(layer, first, outputs, kwargs.get("mask")))
         return replace(len(steps) - 1, steps[-1])
 
     # A layer that has a `call` of its own, and not just its class's, is left alone.

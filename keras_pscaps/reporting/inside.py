@@ -29,13 +29,13 @@ def save_inside_plot(
     primary = _by_position(np.linalg.norm(inside.primary[example], axis=-1), inside.positions)
     with saved_figure(path, 2.7 * (len(maps) + 2), 3) as figure:
         first, *middle, last = figure.subplots(1, len(maps) + 2)
-        _draw(first, primary, "Length of the primary capsules", primary.max())
+        _draw(first, primary, "Length of the\nprimary capsules", primary.max())
         for iteration, (axes, values) in enumerate(zip(middle, maps, strict=True), 1):
             _draw(
                 axes, values, f"Coupling to {names[shown[0]]}\niteration {iteration}", np.max(maps)
             )
         last.barh(range(len(shown)), lengths[shown], tick_label=[names[i] for i in shown])
-        last.set(title="Length of the output capsules", xlim=(0, 1))
+        last.set(title="Length of the\noutput capsules", xlim=(0, 1))
         last.invert_yaxis()
 
 

@@ -60,13 +60,6 @@ def test_parity_under_xla():
     assert_close(scores, NETWORK["ps/pairs/scores"], 1e-4)
 
 
-@pytest.mark.slow
-def test_bare_fit_learns_digits(sample):
-    model = kp.build_model("ps", "mnist", depth=1)
-    model.fit(*sample.arrays("train"), epochs=2, verbose=0)
-    assert kp.evaluate(model, sample)["sa"] > 0.9
-
-
 @pytest.mark.parametrize("head", ["ps", "fc", "cnn", "gap", "gmp"])
 def test_tiny_images_many_classes_and_any_size(head):
     model = kp.build_model(head, num_classes=68, input_shape=(8, 8, 3), depth=1)

@@ -18,23 +18,23 @@ from keras_pscaps.models.parts import rebuilt
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("pixels", "labels"),
+    ("pixels", "labels", "steps"),
     [
-        (lambda x: x / 255, partial(tf.one_hot, depth=10)),
-        (lambda x: x / 127.5 - 1, lambda y: y[:, None]),
-        (lambda x: (x - 33) / 79, tf.identity),
+        (lambda x: x / 255, partial(tf.one_hot, depth=10), None),
+        (lambda x: x / 127.5 - 1, lambda y: y[:, None], 115),
+        (lambda x: (x - 33) / 79, tf.identity, 115),
     ],
-    ids=["0 to 1, one-hot", "-1 to 1, a column", "standardised"],
+    ids=["0 to 1, one-hot, no schedule", "-1 to 1, a column", "standardised"],
 )
-def test_the_readme_example(pixels, labels, digits, monkeypatch):
+def test_the_readme_example(pixels, labels, steps, digits, monkeypatch):
     def batches(data, split):
         own = data.numpy_batches(split, 32).dataset()
         return own.map(lambda x, y: (pixels(tf.cast(x, "float32")), labels(y)))
 
     def build_model(*arguments, dataset, build=kp.build_model):
-        """Shallow, and with a schedule that the epoch outruns."""
+        """Shallow, and with no schedule or one that the epoch outruns."""
         if dataset == "mnist":
-            return ready_to_fit(build(*arguments, dataset, depth=1, total_steps=115))
+            return ready_to_fit(build(*arguments, dataset, depth=1, total_steps=steps))
 
     monkeypatch.setattr(kp.ImageData, "batches", batches)
     monkeypatch.setattr(kp, "build_model", build_model)
