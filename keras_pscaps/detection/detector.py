@@ -85,6 +85,7 @@ class Detector:
         from keras_pscaps.evaluation.detection import evaluate_detector
         from keras_pscaps.training.scored_data import data_for
 
+        self.search(**options)  # a bad option is named before any data is read
         if data is None or isinstance(data, str | os.PathLike):
             shares = SHARES_FOR_SPLIT.get(split or "", {})
             data = data_for(self.info, self._place, data, None, skip_corrupt, **shares)
