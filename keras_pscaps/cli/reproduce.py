@@ -21,7 +21,9 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.training.paper import HEADS, PUBLISHED, reproduce
 
     datasets = [args.data] if args.data else list(PUBLISHED)
-    given = {"data": datasets[0], "recipe": "paper"} | options.given_training_options(args)
+    given = options.given_training_options(args)
+    given.setdefault("recipe", "paper")
+    given["data"] = datasets[0]
     print_table(
         reproduce(TrainConfig(**given), args.out, datasets, args.heads or HEADS, args.seeds)
     )
