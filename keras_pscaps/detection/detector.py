@@ -65,6 +65,35 @@ class Detector:
             return each_result(self, images, skip_corrupt=skip_corrupt, **options)
         return self._each(images, search, skip_corrupt, every_page)
 
+    @classmethod
+    def train(
+        cls,
+        data: PathLike,
+        out: PathLike = "run",
+        *,
+        resume: bool = False,
+        overwrite: bool = False,
+        verbose: bool = True,
+        **options: Any,
+    ) -> "Detector":
+        """Trains as `keras-pscaps train --task detect` does. `options` are `TrainConfig`'s."""
+        from keras_pscaps.training.config import TrainConfig
+        from keras_pscaps.training.run import train
+
+        config = TrainConfig(data, task="detect", **options)
+        train(config, out, resume=resume, overwrite=overwrite, verbose=verbose)
+        return cls(out)
+
+    def teach(self, data: PathLike | None = None, *, out: PathLike, **options: Any) -> "Detector":
+        """A new detector, in the run folder `out`, as `keras-pscaps teach` makes it.
+
+        `options` are `forget`, `verbose`, and fields of `TrainConfig` such as `unlabelled`.
+        """
+        from keras_pscaps.training.teaching import teach
+
+        teach(self.source or "A model in memory", data, out, **options)
+        return type(self)(out)
+
     def evaluate(
         self,
         data: Any = None,
@@ -201,7 +230,8 @@ def detect(
         scale: The factor on a photo's size that brings its objects to their trained size. By
             default it is worked out for each photo.
         sizes: The smallest and largest objects to find, as factors on that size. Defaults to
-            `(0.5, 4)`, and for an any-angle model to `(1, 1)`, which is five times as fast.
+            `(0.1, 16)` for a model from cut-outs, `(0.5, 4)` for one from boxes, and `(1, 1)`,
+            which is fastest, for an any-angle model.
         skip_corrupt: Leave out unreadable files, with a warning, instead of stopping.
     """
     options = {"threshold": threshold, "scale": scale, "sizes": sizes, "skip_corrupt": skip_corrupt}

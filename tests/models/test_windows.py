@@ -114,3 +114,13 @@ def test_offline_the_error_says_what_to_put_where(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(kp.InputError, match=r"model\.safetensors.*--backbone-weights"):
         kp.build_model("ps_window", num_classes=2, backbone="resnet18")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["mobilenet", "resnet18"])
+def test_each_kind_of_backbone_learns_from_random_weights(backbone):
+    model = kp.build_model("votes", num_classes=2, backbone=backbone, backbone_weights="random")
+    trainer, images = kp.detection_trainer(model), noise(2, 48, 48, 3)
+    objects = np.array([[[8, 8, 40, 40, label]] for label in (0, 1)], "float32")
+    losses = [trainer.train_on_batch(images, objects) for _ in range(4)]
+    assert losses[-1] < losses[0]

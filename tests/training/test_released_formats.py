@@ -2,27 +2,39 @@
 
 `released/format_1.zip` was written by commit 47bccbc: a run of a shallow `ps` network stopped after
 the first of two epochs, its data, and its model's scores on the first six images.
+
+`released/format_2.zip` was written by commit 77fb9d5: a detector from class folders, finished and
+half done, one from boxes, half done, their photos, and what the finished one finds in a crowd.
 """
 
 import shutil
+from functools import partial
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 from helpers import ROOT, assert_close, scores_of
+from shapes import quick_config
 
 import keras_pscaps as kp
+from keras_pscaps.data import boxes
+from keras_pscaps.files import write_json
 from keras_pscaps.training.run_folder import RunFolder
+
+
+def stored_run(name):
+    folder = RunFolder(name)
+    written_by = folder.read_header()["versions"]["keras"]
+    if [*map(int, keras.__version__.split(".")[:2])] < [*map(int, written_by.split(".")[:2])]:
+        pytest.skip(f"Keras cannot be relied on to open a file from the later {written_by}")
+    return folder
 
 
 @pytest.fixture
 def folder():
     shutil.unpack_archive(ROOT / "tests/released/format_1.zip")
-    folder = RunFolder("run")
-    written_by = folder.read_header()["versions"]["keras"]
-    if [*map(int, keras.__version__.split(".")[:2])] < [*map(int, written_by.split(".")[:2])]:
-        pytest.skip(f"Keras cannot be relied on to open a file from the later {written_by}")
-    return folder
+    return stored_run("run")
 
 
 def test_models_give_the_same_scores(folder):
@@ -39,3 +51,40 @@ def test_a_stopped_run_resumes_under_its_own_recipe(folder):
     assert second["loss"] < first["loss"]
     optimizer = keras.models.load_model(folder.checkpoint).optimizer
     assert (int(optimizer.iterations), optimizer.kernel_rates) == (20, {})
+
+
+@pytest.fixture
+def detectors():
+    shutil.unpack_archive(ROOT / "tests/released/format_2.zip")
+    return stored_run("finished")
+
+
+def test_a_detector_finds_the_same_objects(detectors):
+    (found,), stored = kp.detect(detectors.path, "crowd.jpg"), np.load("found.npz")
+    same = boxes.iou(stored["boxes"], found.boxes).argmax(axis=1)
+    assert len(found) == len(set(same)) == len(stored["labels"]) > 0
+    assert found.labels[same].tolist() == stored["labels"].tolist()
+    assert_close(found.scores[same], stored["scores"], 1e-4)
+    assert_close(found.boxes[same], stored["boxes"], 0.05)
+
+
+@pytest.mark.slow
+def test_a_detector_from_class_folders_resumes_as_it_would_have_gone_on(detectors):
+    kp.train(quick_config("photos", steps=60), "half", resume=True)
+    resumed, whole = RunFolder("half").read_history(), detectors.read_history()
+    assert resumed[1]["loss"] == pytest.approx(whole[1]["loss"], rel=0.02)
+
+
+@pytest.mark.slow
+def test_a_detector_from_boxes_resumes_and_can_be_taught_while_its_photos_exist(detectors):
+    assert kp.train(quick_config("boxed"), "half_boxed", resume=True)["epochs"] == 2
+    header = detectors.read_header()
+    for place in ("gone", "photos"):
+        header["config"]["data"] = place
+        write_json(detectors.config, header)
+        teaching = partial(kp.Detector("finished").teach, out=f"{place}2", forget="disc", steps=1)
+        if place == "gone":
+            with pytest.raises(kp.InputError, match="needs the photos that it learnt from"):
+                teaching()
+    assert teaching().info["class_names"] == ["square", "triangle"]
+    assert len(list(Path("photos2/cutouts/square").iterdir())) == 4
