@@ -33,7 +33,7 @@ class ImageData:
     `name` is set for the data sets in `presets`. `held_out` names the splits that the source
     lacked, and that were drawn from its training images. `angles` has each image's viewpoint in
     degrees, by split, as a reader found it. `account` says what became of each file, where the
-    source is a folder or a table.
+    source is a folder or a table. `white_level` is the number that was white in its deep files.
     """
 
     class_names: list[str]
@@ -42,6 +42,7 @@ class ImageData:
     held_out: tuple[str, ...] = ()
     angles: dict[str, np.ndarray] = field(default_factory=dict)
     account: Any = None
+    white_level: float | None = None
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}={len(split)}" for name, split in self.splits.items())

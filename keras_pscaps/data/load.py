@@ -42,6 +42,7 @@ def load_dataset(
     task: str | None = None,
     viewpoints: float | None = None,
     shrink_large: bool = False,
+    white_level: float | None = None,
 ) -> Any:
     """Loads images with one label each, as `ImageData`, or photos with boxes, as `BoxData`.
 
@@ -65,6 +66,8 @@ def load_dataset(
             degrees of 0, and test on the others.
         shrink_large: Without an `image_size`, scale images of over 96 pixels a side to a shorter
             side of 64, as `train` does.
+        white_level: The number that is white in files of more than 8 bits. By default it is
+            measured on the whole set.
     """
     if task is not None:
         check_choice("task", task, TASKS)
@@ -77,7 +80,7 @@ def load_dataset(
     if viewpoints is not None and not 0 <= viewpoints < 180:
         raise InputError(f"--viewpoints takes degrees from 0 to under 180. Received: {viewpoints}")
     options = ReadOptions.checked(image_size, channels, skip_corrupt)
-    options = replace(options, shrink_large=shrink_large)
+    options = replace(options, shrink_large=shrink_large, white_level=white_level)
     if is_name(source):
         data = _read_name(str(source), Path(data_dir).expanduser() if data_dir else None, options)
     elif boxed := _read_boxes(Path(source).expanduser(), options, task):
@@ -166,7 +169,7 @@ def _read_path(path: Path, options: ReadOptions) -> ImageData:
             f"{', '.join(PRESETS)}."
         )
     if path.is_file() and path.suffix.lower() == ".npz":
-        return npz.read(path)
+        return npz.read(path, options.white_level)
     from keras_pscaps.data.readers import folders, table
 
     if path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt"):

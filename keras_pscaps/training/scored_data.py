@@ -50,6 +50,7 @@ def data_for(
         options |= {
             "image_size": (height, width),
             "channels": channels if channels in (1, 3) else None,
+            "white_level": info.get("white_level"),
         }
         data = load_dataset(source, task="classify", **options)
     if "plan" in info and not isinstance(data, BoxData):

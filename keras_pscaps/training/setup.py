@@ -15,7 +15,7 @@ from keras_pscaps.errors import InputError, check_choice
 from keras_pscaps.models.backbones.paper import count_stages
 from keras_pscaps.models.build import build_model
 from keras_pscaps.models.heads import HEADS
-from keras_pscaps.models.info import model_info
+from keras_pscaps.models.info import model_info, update_info
 from keras_pscaps.models.loading import load_model
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.training import fine_tuning
@@ -120,6 +120,7 @@ def first_model(
         total_steps=total_steps,
         **options,
     )
+    update_info(model, white_level=data.white_level)
     if source:
         fine_tuning.copy_weights(source, model)
     return model

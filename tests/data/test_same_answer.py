@@ -10,7 +10,9 @@ from helpers import assert_close, noise, save_image
 from PIL import Image
 
 import keras_pscaps as kp
+from keras_pscaps import prediction
 from keras_pscaps.data.decode import open_image
+from keras_pscaps.training import setup
 
 
 @pytest.mark.filterwarnings("ignore:Some 16-bit pixels")
@@ -48,3 +50,18 @@ def test_a_csv_of_ids_without_extensions():
         save_image(Path(f"id.{index}.{'png' if index else 'JPG'}"), noise(8, 8, 1))
     Path("l.csv").write_text("id,label\n" + "".join(f"id.{i},{i % 2}\n" for i in range(4)))
     assert kp.load_dataset("l.csv", test_split=0).arrays("train")[1].tolist() == [0, 1, 0, 1]
+
+
+def test_a_model_remembers_the_white_of_its_files():
+    for name, peak in {"darker": 1000, "lighter": 1030}.items():
+        for index in range(2):
+            save_image(
+                Path(f"frames/{name}/{index}.png"),
+                noise(8, 8, 1, seed=index) // 255 + np.uint16(peak),
+            )
+    data = kp.load_dataset("frames", test_split=0)
+    assert data.arrays("train")[0].max(axis=(1, 2, 3)).tolist() == [62, 62, 64, 64]
+    model = setup.first_model(kp.TrainConfig("frames", head="gap", depth=1), data, 1, None)
+    assert kp.model_info(model)["white_level"] == 4095
+    (photo,) = prediction._read(model, "frames/darker/0.png", None, False)
+    assert photo.pixels.max() == 62

@@ -39,10 +39,10 @@ def test_touching_objects_are_two_finds_with_the_boxes_that_were_voted_for():
 
 def test_a_half_hidden_object_is_found_and_one_sure_place_is_not():
     votes = votes_for(BOXES[:1], [0])
-    votes[7:, :, :2], votes[11, 14, 1] = 0, 1
+    votes[6:, :, :2], votes[11, 14, 1] = 0, 1
     finds = finds_in(votes)
     assert finds.boxes == pytest.approx(BOXES[:1], abs=0.1)
-    assert 0.4 < finds.scores[0] < 0.7
+    assert 0.4 < finds.scores[0] < 0.9 * finds_in(votes_for(BOXES[:1], [0])).scores[0]
 
 
 def test_sure_places_that_disagree_on_the_box_are_no_find():

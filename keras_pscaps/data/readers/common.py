@@ -28,6 +28,7 @@ class ReadOptions:
     channels: int | None = None
     skip_corrupt: bool = False
     shrink_large: bool = False
+    white_level: float | None = None
 
     @classmethod
     def checked(

@@ -136,7 +136,7 @@ def read_labelled(
         found for found in attempt_each(peek_shape, paths, "Measuring") if isinstance(found, tuple)
     )
 
-    pictures = PictureSet(paths)
+    pictures = PictureSet(paths, options.white_level)
 
     def decode(rows: list[tuple[str, str]], kept: list[tuple[str, str]]) -> Iterator[np.ndarray]:
         results = attempt_each(
@@ -162,7 +162,7 @@ def read_labelled(
     readable = {label for split in splits.values() for label in np.unique(split.labels)}
     if empty := [name for name in class_names if numbers[name] not in readable]:
         raise InputError(f"No image of the classes {empty} can be read. Replace or remove them.")
-    return ImageData(class_names, splits, account=account)
+    return ImageData(class_names, splits, account=account, white_level=pictures.white)
 
 
 def note_later_pages(account: Account) -> None:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_pscaps.data.depth import Extent, to_8_bits, white_level
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import SPLIT_ALIASES, numbered_data, sorted_names
 from keras_pscaps.data.split import class_numbers
 from keras_pscaps.errors import InputError
-from keras_pscaps.pixels import to_uint8
 
 _IMAGE_WORDS = {"x", "images", "image", "data"}
 _LABEL_WORDS = {"y", "labels", "label", "targets", "target"}
 
 
-def read(path: Path) -> ImageData:
+def read(path: Path, white: float | None = None) -> ImageData:
     arrays = _load(path)
     images, labels, angles, unused = {}, {}, {}, []
     for key, array in arrays.items():
@@ -46,9 +46,14 @@ def read(path: Path) -> ImageData:
         )
     if unused:
         warnings.warn(f"Ignored the arrays {unused} of {path}.", stacklevel=2)
+    deep = [array for array in images.values() if array.dtype.kind == "u" and array.itemsize > 1]
+    white = (white or white_level(map(Extent.of, deep))) if deep else None
+    images = {
+        split: to_8_bits(x, f"The {split} data in {path}", white) for split, x in images.items()
+    }
     names, numbers = _number_labels(labels, arrays.get("class_names"))
     data = numbered_data({split: (images[split], numbers[split]) for split in images}, path)
-    return replace(data, class_names=names, angles=angles)
+    return replace(data, class_names=names, angles=angles, white_level=white)
 
 
 def _load(path: Path) -> dict[str, np.ndarray]:
@@ -74,7 +79,7 @@ def _checked_images(array: np.ndarray, origin: str) -> np.ndarray:
             f"{origin} must be shaped (images, height, width) or (images, height, width, "
             f"channels). Reshape or transpose it. Received: {array.shape}"
         )
-    return to_uint8(images, origin)
+    return images
 
 
 def _number_labels(
