@@ -17,7 +17,7 @@ from helpers import COMMAND, make_class_folders, noise, save_image, save_shapes
 import keras_pscaps as kp
 from keras_pscaps.training import setup
 from keras_pscaps.training.engines import FitEngine
-from keras_pscaps.training.run_folder import RunFolder, locked
+from keras_pscaps.training.run_folder import FORMAT, RunFolder, locked
 
 pytestmark = pytest.mark.slow
 
@@ -139,7 +139,7 @@ def test_resume_refuses_other_data_and_later_formats(finished, folders):
     folder.metrics.unlink()
     with pytest.raises(kp.InputError, match="not what this run started with"):
         kp.train(replace(folder.read_config(), data=folders), "run", resume=True)
-    folder.config.write_text('{"format": 3}')
+    folder.config.write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(kp.InputError, match="Upgrade"):
         kp.train(None, "run", resume=True)
 
