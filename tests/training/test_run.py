@@ -57,7 +57,7 @@ def history(folder):
 
 def test_run_folder(finished):
     header, metrics = (json.loads(p.read_text()) for p in (finished.config, finished.metrics))
-    assert (header["format"], header["config"]["seed"]) == (2, 3)
+    assert (header["format"], header["config"]["seed"]) == (FORMAT, 3)
     assert {"keras", "keras_pscaps", "python"} <= header["versions"].keys()
     assert metrics["sa"] == 1
     assert {"epoch", "loss", "val_sa", "val_ta", "val_tca"} <= history(finished)[0].keys()
