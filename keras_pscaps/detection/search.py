@@ -57,7 +57,7 @@ class Search:
             check_positive("scale", scale)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
-        finest = max(FINEST_SCALE, TOLERATED * scale) if is_bounded else math.inf
+        finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else math.inf
         return cls(threshold, scale, plan.get("photo_side"), sizes, anywhere, finest)
 
     def levels(self, size: tuple[int, int]) -> list[Level]:

@@ -16,7 +16,7 @@ from keras_pscaps.evaluation.matching import FALSE, IOUS, Ranking, box_fit, matc
 LOWEST_SCORE = 0.05
 USUAL_THRESHOLD = 0.35
 _THRESHOLDS = np.arange(20, 81) / 100
-_F1_PLATEAU = 0.005
+_F1_PLATEAU, _F1_FOR_WARINESS = 0.005, 0.02
 _BY_POINT = len(IOUS)
 _MEAN_FIGURES = {"map50": "ap50", "map": "ap", "point_map": "point_ap"}
 
@@ -73,9 +73,16 @@ class Scorecard:
 
     def best_threshold(self) -> float:
         """Of the thresholds that come close to the best F1, the nearest to the usual one."""
-        f1 = np.array([self._rates(threshold)["f1"] or 0 for threshold in _THRESHOLDS])
-        close = _THRESHOLDS[f1 >= f1.max() - _F1_PLATEAU]
+        close = self._thresholds_within(_F1_PLATEAU)
         return float(close[np.abs(close - USUAL_THRESHOLD).argmin()])
+
+    def wary_threshold(self) -> float:
+        """The highest that costs little F1, for photos with more look-alikes than these have."""
+        return float(self._thresholds_within(_F1_FOR_WARINESS).max())
+
+    def _thresholds_within(self, loss: float) -> np.ndarray:
+        f1 = np.array([self._rates(threshold)["f1"] or 0 for threshold in _THRESHOLDS])
+        return _THRESHOLDS[f1 >= f1.max() - loss]
 
     def mistakes(self, index: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """In one photo, the rows of the objects that were missed, and those of the false finds."""

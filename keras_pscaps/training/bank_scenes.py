@@ -32,7 +32,7 @@ _LESSON_SHARE = 0.4
 def first_plan(object_size: float, classes: int) -> Plan:
     """The part of a plan that does not depend on the photos."""
     tile = max(96, 32 * round(2.5 * object_size / 32))
-    scenes = min(14_000 + 500 * classes, 28_000)
+    scenes = min(8_000 + 800 * classes, 16_000)
     return Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
 
 

@@ -31,6 +31,7 @@ from keras_pscaps.training.unlabelled import add_unlabelled, unlabelled_files
 # Cutting an object out takes about a second, so a run takes only so many photos.
 _MOST_PHOTOS, _PHOTOS_FOR_A_CLASS, _MOST_FOR_MANY_CLASSES = 400, 8, 2000
 _MOST_OBJECTS_IN_A_SCENE = 20
+_UNMEASURED_THRESHOLD = 0.5
 # By this share of its epochs, a model labels photos well and has time to learn from them.
 _LABELLING_TIME = 0.6
 
@@ -167,6 +168,8 @@ class CutOutTask(DetectionTask):
             self._card = score_made_scenes(detector, scenes, self.folder.made_photos)
             facts["made_from"] = self._held.count_held_out()
         if self._card is None:
+            set_threshold(copy, _UNMEASURED_THRESHOLD)
             return {"split": None}
-        set_threshold(copy, self._card.best_threshold())
+        card = self._card
+        set_threshold(copy, card.best_threshold() if self._scenes else card.wary_threshold())
         return facts | self._card.figures(model_info(copy)["threshold"])
