@@ -107,7 +107,7 @@ def _likely_pixels(scores: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def _are_tight_crops(
     photos: Sequence[np.ndarray], guesses: Sequence[Guess], chosen: np.ndarray
 ) -> bool:
-    rows = np.flatnonzero(chosen)
+    rows = np.flatnonzero(chosen).tolist()
     sizes = [photos[row].shape[:2] for row in rows]
     apart, share = np.median(
         [(guesses[i].apart, np.mean(guesses[i].scores > 0.5)) for i in rows], 0

@@ -82,7 +82,7 @@ def _peak(scores: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
 def _are_stages(
     masks: Sequence[np.ndarray], spots: Sequence[np.ndarray], labels: np.ndarray
 ) -> bool:
-    rows = np.flatnonzero(labels != NO_OBJECT)
+    rows = np.flatnonzero(labels != NO_OBJECT).tolist()
     areas = np.array([(masks[i].mean(), spots[i].sum() / masks[i].sum()) for i in rows])
     places = np.array(
         [

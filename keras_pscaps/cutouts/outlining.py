@@ -99,7 +99,9 @@ def outline_crop(photo: np.ndarray, outliner: Outliner) -> Outline:
     """The object that fills this photo. It gets a margin of the colour of the photo's corners."""
     margin = round(_MARGIN * max(photo.shape[:2]))
     colour = np.median(photo[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0).tolist()
-    framed = cv2.copyMakeBorder(photo, *[margin] * 4, cv2.BORDER_CONSTANT, value=colour)
+    framed = cv2.copyMakeBorder(
+        photo, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=colour
+    )
     outline = outline_box(framed, margin + np.array([0, 0, *photo.shape[1::-1]]), outliner)
     return outline._replace(box=outline.box - margin)
 
@@ -138,7 +140,7 @@ def _like_the_rim(pixels: np.ndarray) -> np.ndarray:
 
 def _steadiness(logits: np.ndarray) -> float:
     """Near 1 if the mask has a sharp edge, and lower if it fades out."""
-    return float(np.sum(logits > _LEEWAY) / max(np.sum(logits > -_LEEWAY), 1))
+    return int(np.sum(logits > _LEEWAY)) / max(int(np.sum(logits > -_LEEWAY)), 1)
 
 
 def _share_on_rim(mask: np.ndarray) -> float:

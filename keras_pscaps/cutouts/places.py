@@ -45,7 +45,7 @@ class Look(NamedTuple):
         side = math.sqrt(photo.shape[0] * photo.shape[1])
         factor = np.clip(side / CELL, _FEWEST_CELLS, _MOST_CELLS) / side
         cells = [max(4, round(length * factor)) for length in photo.shape[:2]]
-        pixels = resized(photo, np.multiply(cells, CELL))
+        pixels = resized(photo, [CELL * count for count in cells])
         meaning, colours = (
             grid / np.linalg.norm(grid, axis=-1, keepdims=True)
             for grid in (describe(pixels), describe_colours(pixels))

@@ -28,18 +28,22 @@ class Weights:
                 f"{file} does not hold the weights that finding the objects needs "
                 f"({str(error)[:120]}). Delete it if it is a damaged download, and try again."
             ) from error
-        self._tensors = {name: ops.convert_to_tensor(x) for name, x in self.arrays.items()}
+        # PyTorch keeps a kernel's outputs first, and turning it at each use would double the time.
+        self._kernels = {
+            name: ops.convert_to_tensor(np.ascontiguousarray(x.reshape(len(x), -1).T))
+            for name, x in self.arrays.items()
+            if name.endswith(".weight") and x.ndim > 1 and not name.startswith("memory")
+        }
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._tensors[name]
+        return ops.convert_to_tensor(self.arrays[name])
 
     def dense(self, x: Tensor, name: str) -> Tensor:
-        kernel = self[f"{name}.weight"]
+        kernel = self._kernels[f"{name}.weight"]
         # TensorFlow multiplies a stack of matrices far more slowly than one long matrix.
-        rows, columns = ops.reshape(x, (-1, x.shape[-1])), ops.reshape(kernel, (-1, x.shape[-1]))
-        rows = ops.matmul(rows, ops.transpose(columns))
+        rows = ops.matmul(ops.reshape(x, (-1, x.shape[-1])), kernel)
         shape = [-1 if side is None else side for side in x.shape[:-1]]
-        return ops.reshape(rows + self[f"{name}.bias"], (*shape, kernel.shape[0]))
+        return ops.reshape(rows + self[f"{name}.bias"], (*shape, kernel.shape[1]))
 
     def norm(self, x: Tensor, name: str, epsilon: float = 1e-6) -> Tensor:
         x = x - ops.mean(x, axis=-1, keepdims=True)

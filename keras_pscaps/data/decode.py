@@ -212,5 +212,5 @@ def transparency_of(file: PathLike) -> Image.Image | None:
     with suppress(OSError), Image.open(file, formats=("PNG", "WEBP")) as image:
         if image.has_transparency_data:
             alpha = ImageOps.exif_transpose(image).convert("RGBA").getchannel("A")
-            return alpha if np.min(alpha) < 128 else None
+            return alpha if np.asarray(alpha).min() < 128 else None
     return None

@@ -87,7 +87,7 @@ class Ground:
             if (draw := draw - share) < 0:
                 return view(example, rng)
         if self.backgrounds and draw < self.recipe.own_backgrounds:
-            pixels = _part_of(self.backgrounds[rng.integers(len(self.backgrounds))], size, rng)
+            pixels = _part_of(self.backgrounds[int(rng.integers(len(self.backgrounds)))], size, rng)
         else:
             pixels = _part_of(self.picture(rng), size, rng)
             pixels = pixels.swapaxes(0, 1).copy() if rng.random() < 0.5 else pixels

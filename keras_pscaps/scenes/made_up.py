@@ -101,15 +101,15 @@ def _draw_thing(
 ) -> None:
     at, kind, angle = rng.integers(0, SIDE, 2), rng.integers(6), rng.uniform(0, 180)
     place, sides = at.tolist(), [int(size), int(size * rng.uniform(0.2, 1))]
-    width = int(rng.integers(1, 3 + size // 6))
+    width = int(rng.integers(1, 3 + int(size) // 6))
     if kind < 2:
         cv2.ellipse(canvas, place, sides, angle, 0, 360, colour, width if kind else -1, cv2.LINE_AA)
     elif kind == 2:
         corners = at + rng.normal(0, size, (rng.integers(3, 6), 2))
         cv2.fillPoly(canvas, [corners.astype("int32")], colour, cv2.LINE_AA)
     elif kind == 3:
-        corners = cv2.boxPoints((place, np.multiply(sides, 2).tolist(), angle * rng.integers(2)))
-        cv2.fillPoly(canvas, [corners.astype("int32")], colour, cv2.LINE_AA)
+        box = cv2.boxPoints((place, np.multiply(sides, 2).tolist(), angle * rng.integers(2)))
+        cv2.fillPoly(canvas, [box.astype("int32")], colour, cv2.LINE_AA)
     elif kind == 4:
         end = (at + rng.normal(0, 3 * size, 2)).astype(int).tolist()
         cv2.line(canvas, place, end, colour, width, cv2.LINE_AA)

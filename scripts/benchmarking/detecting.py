@@ -41,7 +41,7 @@ def _client(model: Any, data: Any, form: str, int8: bool) -> Callable[[str], kp.
             return dict(zip(keys, session.run(keys, inputs), strict=True))
 
     def detect(file: str) -> kp.Detections:
-        photo = cv2.imread(file)
+        photo = np.asarray(cv2.imread(file))
         factor = min(np.divide(size, photo.shape[:2]))
         scaled = cv2.resize(photo, None, fx=factor, fy=factor)
         canvas = np.full((*size, 3), 114, np.uint8)

@@ -21,7 +21,7 @@ _THRESHOLD = 0.25
 
 def photos(referee: Referee, files: list[str], classes: int, square: bool) -> None:
     """Unless `square`, as it is by default, the input is only as large as these photos need."""
-    first = np.shape(cv2.imread(files[0]))[:2]
+    first = np.shape(np.asarray(cv2.imread(files[0])))[:2]
     size = [
         _SIDE if square else 32 * int(np.ceil(_SIDE * side / max(first) / 32)) for side in first
     ]
@@ -33,7 +33,7 @@ def photos(referee: Referee, files: list[str], classes: int, square: bool) -> No
         session = InferenceSession(yolo.export(format="onnx", imgsz=size))
 
     def detect(file: str) -> np.ndarray:
-        photo = cv2.imread(file)
+        photo = np.asarray(cv2.imread(file))
         factor = _SIDE / max(photo.shape[:2])
         photo = cv2.resize(photo, None, fx=factor, fy=factor)
         canvas = np.full((*size, 3), 114, np.uint8)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import shapes
-from helpers import command_parsers, make_class_folders, noise, save_image
+from helpers import ROOT, command_parsers, make_class_folders, noise, save_image
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
@@ -43,6 +43,8 @@ def home(tmp_path_factory):
     options = {"epochs": 1, "batch_size": 8, "depth": 1, "validation_split": 0.2}
     kp.train(kp.TrainConfig(data, head="gmp", **options), home / "run")
     shapes.save_coco(home / "boxes")
+    shutil.unpack_archive(ROOT / "tests/released/format_2.zip", home / "released")
+    (home / "released/finished").rename(home / "detector")
     save_image(home / "a.png", noise(12, 12, 1))
     return home
 
@@ -63,7 +65,7 @@ def test_every_numeric_option(command, action, data, home, cli):
     if action.type is float:
         nonsense |= st.sampled_from(["nan", "inf"])
     value, flag = data.draw(nonsense), action.option_strings[0]
-    detects = command in ("detect", "export") or action.dest in ("steps", "sizes")
+    detects = command in ("detect", "export", "track", "serve") or action.dest in ("steps", "sizes")
     model = ["--model", "digits" if detects else home / "run"]
     arguments = {
         "train": ["--data", home / "data", *(["--task", "detect"] * detects)],
@@ -71,6 +73,9 @@ def test_every_numeric_option(command, action, data, home, cli):
         "evaluate": [*model, *["--data", home / "boxes"] * detects],
         "export": model,
         "calibrate": model,
+        "serve": model,
+        "reproduce": [],
+        "teach": ["--model", home / "detector", "--forget", "0", "--out", "taught"],
     }.get(command, [*model, home / "a.png"])
     status, output, error = cli(command, *arguments, flag, *[value] * (1 + (action.nargs == 2)))
     assert (status, output, error.count("error:")) == (1, "", 1)
