@@ -1,13 +1,12 @@
 """Checks on arrays of pixels that users hand over."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from keras_pscaps.depth import to_8_bits
 from keras_pscaps.errors import InputError
 
-BIT_DEPTHS = (8, 10, 12, 14, 16)
 # How far past its range a bicubic or Lanczos resize takes an image, as a share of that range.
 OVERSHOOT = 0.25
 UNIT_LIMIT = 2
@@ -61,43 +60,5 @@ def as_image_batch(images: Any, channels: int | None = None) -> np.ndarray:
             f"build a model with that `input_shape`. Received: shape {received}"
         )
     if array.dtype == np.uint16:
-        return to_uint8(array, "The images")
+        return to_8_bits(array, "The images")
     return array
-
-
-def to_uint8(images: np.ndarray, origin: str) -> np.ndarray:
-    """Converts stored pixels of any numeric type to the range 0 to 255."""
-    if images.dtype == np.uint8:
-        return images
-    if images.dtype.kind not in "buif":
-        raise InputError(f"{origin} must hold numbers. Received: {images.dtype}")
-    if images.dtype.kind == "b":
-        return images.astype(np.uint8) * 255
-    if looks_unit_scaled(images):
-        images = np.clip(images, 0, 1) * 255.0
-    elif images.dtype.kind == "u" and images.dtype.itemsize == 2:
-        images = images * np.float32(255 / _white_level(images))
-        return np.rint(images).astype(np.uint8)
-    margin = 255 * OVERSHOOT * (images.dtype.kind == "f")
-    is_standardised = black_and_white(images)[0] < 0
-    if is_standardised or not ((images >= -margin) & (images <= 255 + margin)).all():
-        raise InputError(
-            f"{origin} must hold pixels from 0 to 255 or from 0 to 1, not normalised ones. "
-            f"Received: values from {images.min()} to {images.max()}"
-        )
-    return np.rint(np.clip(images, 0, 255)).astype(np.uint8)
-
-
-def _white_level(images: np.ndarray) -> int:
-    """Cameras put 10, 12 or 14 bits into 16 without saying so; only the values can tell."""
-    bits = next(bits for bits in BIT_DEPTHS if images.max(initial=0) < 2**bits)
-    # A dark picture that was widened from 8 bits does use the whole range.
-    if bits == 16 or not (images % 257).any() or not (images % 256).any():
-        return 2**16 - 1
-    if bits > 8:
-        warnings.warn(
-            f"Some 16-bit pixels use only {bits} bits, so {2**bits - 1} is taken as white. If "
-            "those pictures are meant to be dark, convert them to 8 bits first.",
-            stacklevel=2,
-        )
-    return 2**bits - 1

@@ -10,7 +10,6 @@ from typing import IO, Any, Protocol, TypeAlias
 import numpy as np
 from PIL import Image, ImageOps
 
-from keras_pscaps.data.depth import Extent, white_level
 from keras_pscaps.data.pictures.kinds import (
     HEADER_BYTES,
     ImageTooLargeError,
@@ -21,6 +20,7 @@ from keras_pscaps.data.pictures.kinds import (
 from keras_pscaps.data.pictures.kinds import SUFFIXES as SUFFIXES
 from keras_pscaps.data.pictures.page import Bands, Page
 from keras_pscaps.data.pictures.pillow import PillowPages, image_page
+from keras_pscaps.depth import Extent, white_level
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 from keras_pscaps.data import decode
-from keras_pscaps.data.depth import white_level
 from keras_pscaps.data.pictures.arrays import array_images
 from keras_pscaps.data.readers.image_files import find_files
+from keras_pscaps.depth import white_level
 from keras_pscaps.errors import InputError
 from keras_pscaps.pixels import to_array
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
+from keras_pscaps import depth
 from keras_pscaps.backends import Tensor
-from keras_pscaps.data import depth
 from keras_pscaps.serving.containers import holds, number, orientation, png_chunks
 
 # ITU-R 601, as Pillow converts colour to grey.

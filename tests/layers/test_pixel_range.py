@@ -6,9 +6,10 @@ import pytest
 from helpers import assert_close, noise, scores_of, to_numpy
 
 import keras_pscaps as kp
+from keras_pscaps.depth import to_8_bits
 from keras_pscaps.layers import ContrastGate, PixelNormalization
 from keras_pscaps.layers.pixel_range import given_as_levels
-from keras_pscaps.pixels import as_image_batch, to_uint8
+from keras_pscaps.pixels import as_image_batch
 
 RANGES = {
     "levels": lambda x: x / 1,
@@ -78,10 +79,10 @@ def test_scenes_keep_the_range_of_their_images(digits):
 
 
 def test_stored_pixels_may_overshoot_but_not_be_standardised():
-    assert to_uint8(np.array([-0.05, 0.5, 1.0000002]), "x").tolist() == [0, 128, 255]
-    assert to_uint8(np.array([-9.0, 100, 270]), "x").tolist() == [0, 100, 255]
+    assert to_8_bits(np.array([-0.05, 0.5, 1.0000002]), "x").tolist() == [0, 128, 255]
+    assert to_8_bits(np.array([-9.0, 100, 270]), "x").tolist() == [0, 100, 255]
     with pytest.raises(kp.InputError, match="normalised"):
-        to_uint8(np.array([-0.42, 2.8]), "x")
+        to_8_bits(np.array([-0.42, 2.8]), "x")
 
 
 @pytest.mark.parametrize("shape", [(3, 28, 28), (28, 28, 3), (2, 1, 28, 28)])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data.depth import DARKEST_PEAK, Extent, is_opacity, white_level
 from keras_pscaps.data.pictures.page import Bands
+from keras_pscaps.depth import DARKEST_PEAK, Extent, is_opacity, white_level
 from keras_pscaps.errors import InputError
 
 _MOST_CHANNELS = 4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data.depth import is_opacity, to_8_bits
+from keras_pscaps.depth import is_opacity, to_8_bits
 
 _FIRST_SIDEWAYS_ORIENTATION = 5
 TURNS = {

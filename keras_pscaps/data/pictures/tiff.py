@@ -7,9 +7,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from keras_pscaps.data.depth import is_opacity
 from keras_pscaps.data.pictures.kinds import RAW, UnsupportedImageError
 from keras_pscaps.data.pictures.page import TURNS, Bands, Page
+from keras_pscaps.depth import is_opacity
 
 _MOST_BANDS = 64
 _RAW_COLOURS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_pscaps.data.depth import Extent, to_8_bits, white_level
 from keras_pscaps.data.image_data import ImageData
 from keras_pscaps.data.readers.common import SPLIT_ALIASES, numbered_data, sorted_names
 from keras_pscaps.data.split import class_numbers
+from keras_pscaps.depth import Extent, to_8_bits, white_level
 from keras_pscaps.errors import InputError
 
 _IMAGE_WORDS = {"x", "images", "image", "data"}
