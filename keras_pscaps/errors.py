@@ -34,9 +34,11 @@ def check_count(name: str, value: object, minimum: int = 1, maximum: float = mat
         raise InputError(f"`{name}` must be at most {maximum:,}. Received: {value!r}")
 
 
-def check_positive(name: str, value: object) -> None:
+def check_positive(name: str, value: object, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"`{name}` must be a number above zero. Received: {value!r}")
+    if float(value) > maximum:
+        raise InputError(f"`{name}` must be at most {maximum:,}. Received: {value!r}")
 
 
 def check_threshold(threshold: float) -> None:

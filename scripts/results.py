@@ -54,6 +54,10 @@ def main() -> None:
     keeping.add_argument("run", type=Path, help="the run folder")
     keeping.add_argument("--scores", type=Path, help="`evaluate --json`'s output (the run's own)")
     keeping.add_argument("--cost", type=float, nargs=2, metavar=("MINUTES", "GIB"))
+    placing = commands.add_parser("places", help="keep the records of scripts/places.py")
+    placing.add_argument("table", help="the word after `places` in the table's comment")
+    placing.add_argument("folder", type=Path)
+    placing.add_argument("--suffix", default="", help="the end of each row's title")
     commands.add_parser("tables", help="write the tables and plots")
     args = parser.parse_args()
     if args.command == "measure":
@@ -62,6 +66,8 @@ def main() -> None:
         comparisons.collect(args.name, args.folder)
     elif args.command == "detector":
         detection.keep(args.table, args.row, args.run, args.scores, args.cost)
+    elif args.command == "places":
+        detection.keep_places(args.table, args.folder, args.suffix)
     else:
         write_tables_and_plots()
 

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import pkgutil
@@ -16,6 +17,9 @@ from helpers import make_class_folders
 from hypothesis import settings
 
 import keras_pscaps as kp
+
+# Tracing makes millions of lasting objects, which the collector would scan often.
+gc.set_threshold(100_000)
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_pscaps.cli import options
 from keras_pscaps.cli.printing import print_table
+from keras_pscaps.data.clips.sources import MOST_EVERY
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.files import csv_text
 
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.detection.detector import Detector
     from keras_pscaps.detection.interrupts import on_stop_signals, uninterrupted
 
-    check_count("every", args.every)
+    check_count("every", args.every, maximum=MOST_EVERY)
     inputs = find_inputs(args.images)
     # A video that merely lies among photos needs no extra until its turn comes.
     for name in filter(is_clip, inputs if all(map(is_clip, inputs)) else args.images):

@@ -1,5 +1,6 @@
 """Process-wide settings. The command line makes them; importing the package never does."""
 
+import gc
 import importlib
 import io
 import logging
@@ -12,6 +13,8 @@ from contextlib import contextmanager
 def set_up_process() -> None:
     # TensorFlow leaves oneDNN off on AMD processors, where it is faster too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    # Importing and tracing make millions of lasting objects, which the collector would scan often.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -41,9 +41,9 @@ class Limits:
     upload_seconds: float = 30
 
     def __post_init__(self) -> None:
-        check_positive("max-megabytes", self.megabytes)
-        check_positive("max-megapixels", self.megapixels)
-        check_count("queue", self.queue)
+        check_positive("--max-megabytes", self.megabytes, maximum=10_000)
+        check_positive("--max-megapixels", self.megapixels, maximum=10_000)
+        check_count("--queue", self.queue, maximum=100_000)
 
 
 class FoundObject(BaseModel):

@@ -56,7 +56,7 @@ def track(
     """
     clip = Clip(source, every)
     import_extra("trackforge", "video", "Tracking")
-    check_positive("patience", patience)
+    check_positive("patience", patience, maximum=3600)
     borders: list[Border] = [Line(f"line {n}", line) for n, line in enumerate(lines, 1)]
     borders += [Zone(f"zone {n}", zone) for n, zone in enumerate(zones, 1)]
     draw, plot = (Path(path).expanduser() if path else None for path in (draw, plot))

@@ -67,7 +67,7 @@ class TrainConfig:
             global size, and defaults to 8 scenes, or to 64 images unless there are few.
         task: `"classify"` or `"detect"`.
         backbone: A name or a `.keras` file. Defaults to `"paper"`. A detector's defaults to
-            `"mobilenet"`, or to `"resnet18"` if it is of the standard size and is given boxes.
+            `"mobilenet"`, or to `"resnet18"` if it is given boxes.
         flip: Whether a mirrored object keeps its class. By default the data decides.
         turn: For a detector, whether an object keeps its class at any angle. Likewise.
         steps: For a detector, the steps in an epoch. By default the data decides.

@@ -37,7 +37,7 @@ _LABELLING_TIME = 0.6
 
 
 class CutOutTask(DetectionTask):
-    default_head = "votes"
+    default_head, default_backbone = "votes", "mobilenet"
     lesson = 0
 
     def load(self) -> None:
@@ -58,10 +58,6 @@ class CutOutTask(DetectionTask):
     @property
     def class_names(self) -> list[str]:
         return [name for name in self.data.class_names if name != NOT]
-
-    @property
-    def default_backbone(self) -> str:
-        return "mobilenet"
 
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
         return first_plan(backbone.object_size, len(self.class_names))

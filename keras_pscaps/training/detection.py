@@ -78,7 +78,7 @@ def detection_batches(
 
 
 class DetectionTask(Task):
-    default_head = "ps_window"
+    default_head, default_backbone = "ps_window", "resnet18"
 
     def __init__(self, source: Source, *arguments: Any) -> None:
         self.data, self._boxes = source
@@ -108,10 +108,6 @@ class DetectionTask(Task):
     @property
     def class_names(self) -> list[str]:
         return self.data.class_names
-
-    @property
-    def default_backbone(self) -> str:
-        return "mobilenet" if self.config.size == "small" else "resnet18"
 
     @property
     def photos(self) -> BoxData:

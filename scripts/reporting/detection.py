@@ -1,4 +1,4 @@
-"""The detectors' measurements, each a row of one of the tables in `docs/results/detection.json`."""
+"""The detectors' measurements, each a row of a table in `detection.json` or `places.json`."""
 
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from keras_pscaps.training.run_folder import RunFolder
 from reporting import RESULTS, Table, percent
 
 _KEPT = RESULTS / "detection.json"
+_PLACES = RESULTS / "places.json"
 _SHARES = {"map50": "Box mAP", "map": "Strict box mAP", "point_map": "Point mAP", "f1": "F1"}
 _AMOUNTS = {"count_error": "Counting error", "minutes": "Minutes", "gib": "GiB"}
 
@@ -25,8 +26,33 @@ def keep(table: str, row: str, run: Path, scores: Path | None, cost: list[float]
     write_json(_KEPT, kept)
 
 
+def keep_places(table: str, folder: Path, suffix: str) -> None:
+    """Keeps what `scripts/places.py` wrote to a folder. `suffix` ends each row's title."""
+    kept: dict[str, Any] = read_json(_PLACES) if _PLACES.exists() else {}
+    for record in sorted(folder.glob("*.json")):
+        figures = read_json(record)
+        del figures["minutes"]
+        kept.setdefault(table, {})[record.stem + suffix] = figures
+    write_json(_PLACES, kept)
+
+
 def tables() -> dict[str, Table]:
-    return {f"detection {name}": _table(rows) for name, rows in read_json(_KEPT).items()}
+    boxed = {f"detection {name}": _table(rows) for name, rows in read_json(_KEPT).items()}
+    return boxed | {f"places {name}": _places(rows) for name, rows in read_json(_PLACES).items()}
+
+
+def _places(rows: dict[str, dict[str, float]]) -> Table:
+    first = next(iter(rows.values()))
+    hidden = {k: f"Point mAP, {float(k.split('_')[-1]):.0%} hidden" for k in first if "hidden" in k}
+    shares = {"map50": "Box mAP", "point_map": "Point mAP"}
+    shares |= hidden or {"f1": "F1", "best_f1": "Best F1"}
+    has_foreign = "foreign_photos" in first
+    table: Table = [["", "Photos", *shares.values(), *["False alarms"] * has_foreign]]
+    for name, row in rows.items():
+        table.append([name, row["photos"], *(percent(row[key]) for key in shares)])
+        if has_foreign:
+            table[-1].append(f"{row['foreign_photos_with_a_find']} of {row['foreign_photos']}")
+    return table
 
 
 def _table(rows: dict[str, dict[str, float]]) -> Table:

@@ -73,11 +73,13 @@ def test_every_numeric_option(command, action, data, home, cli):
         "evaluate": [*model, *["--data", home / "boxes"] * detects],
         "export": model,
         "calibrate": model,
-        "serve": model,
+        "serve": [*model, "--port", 0],
+        "track": [*model, "clip.mp4"],
         "reproduce": [],
         "teach": ["--model", home / "detector", "--forget", "0", "--out", "taught"],
     }.get(command, [*model, home / "a.png"])
-    status, output, error = cli(command, *arguments, flag, *[value] * (1 + (action.nargs == 2)))
+    count = action.nargs if isinstance(action.nargs, int) else 1
+    status, output, error = cli(command, *arguments, flag, *[value] * count)
     assert (status, output, error.count("error:")) == (1, "", 1)
     assert flag in error or action.dest in error
 

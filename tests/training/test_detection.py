@@ -203,8 +203,9 @@ def test_a_classifier_cannot_detect(mnist_model):
 def test_your_own_fit(data):
     photos = kp.load_dataset(data)
     model = kp.build_model("conv_window", class_names=NAMES, depth=1)
-    batches, before = kp.detection_batches(model, photos, 8, 4), model.get_weights()
+    batches = kp.detection_batches(model, photos, 8, 4)
+    before = model.get_layer("stem_conv").get_weights()
     history = kp.detection_trainer(model, 16).fit(batches.dataset(), epochs=2, verbose=0).history
     assert history["loss"][1] < history["loss"][0]
-    assert not np.array_equal(model.get_weights()[0], before[0])
+    assert not np.array_equal(model.get_layer("stem_conv").get_weights()[0], before[0])
     assert kp.evaluate_detector(model, photos)["objects"] == 18

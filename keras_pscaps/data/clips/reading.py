@@ -15,7 +15,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data.clips.sources import ClipSource, camera_number, is_address, public_name
+from keras_pscaps.data.clips.sources import (
+    MOST_EVERY,
+    ClipSource,
+    camera_number,
+    is_address,
+    public_name,
+)
 from keras_pscaps.data.decode import MAX_PIXELS, UnreadableImageError
 from keras_pscaps.errors import InputError, check_count, import_extra
 
@@ -80,7 +86,7 @@ class Clip:
     """
 
     def __init__(self, source: ClipSource, every: int = 1) -> None:
-        check_count("every", every)
+        check_count("every", every, maximum=MOST_EVERY)
         self._av = import_av()
         self.source, self.every, self.name = source, every, public_name(source)
         self._camera = camera_number(source)

@@ -8,6 +8,8 @@ from keras_pscaps.files import PathLike
 
 ClipSource: TypeAlias = PathLike | int
 
+# The most frames from one that is searched to the next.
+MOST_EVERY = 1_000_000
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".mpg", ".mpeg", ".ts", ".mts",
     ".m2ts", ".wmv", ".flv", ".ogv", ".mjpeg", ".mjpg", ".h264", ".h265", ".hevc", ".y4m",
