@@ -24,7 +24,8 @@ def has_couplings(model: keras.Model) -> bool:
     if has_windows(model) or not any(isinstance(each, Capsule) for each in inner_layers(model)):
         return False
     shape = info_or_defaults(model).get("input_shape", image_shape(model))
-    blank = np.zeros((1, *(size or _TRIAL_SIDE for size in shape)), "float32")
+    # oneDNN takes far longer over one image than over two.
+    blank = np.zeros((2, *(size or _TRIAL_SIDE for size in shape)), "float32")
     stack = find_stack(trace(model, ops.convert_to_tensor(blank))[1])
     if stack is None or len(stack.features.shape) < 4:
         return False

@@ -112,7 +112,7 @@ def _probe(model: keras.Model, shape: Shape) -> tuple[list[Shape], list[Shape]]:
     """A subclass does not say what it takes and gives, so it is tried on blank images."""
 
     def outputs_for(*sizes: int | None) -> list[Shape]:
-        blank = keras.ops.convert_to_tensor(np.zeros((1, *(n or 96 for n in sizes)), "float32"))
+        blank = keras.ops.convert_to_tensor(np.zeros((2, *(n or 96 for n in sizes)), "float32"))
         return [tuple(x.shape) for x in keras.tree.flatten(model(blank, training=False))]
 
     if len(shape) != 3:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from keras_pscaps.errors import check_choice
+from keras_pscaps.errors import check_choice, check_count
 from keras_pscaps.files import PathLike
 from keras_pscaps.reporting.tables import Rows, cell_text
 from keras_pscaps.training import setup
 from keras_pscaps.training.comparison import compare
-from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.config import MOST_SEED, TrainConfig
 
 HEADS = ("cnn", "fc", "ps")
 # SA, TA and TCA in percent, for each of those heads.
@@ -34,6 +34,8 @@ def reproduce(
         check_choice("head of the paper", head, HEADS)
     for name in datasets:
         check_choice("data set of the paper", name, PUBLISHED)
+    for seed in seeds:
+        check_count("seeds", seed, minimum=0, maximum=MOST_SEED)
     configs = {name: replace(config, data=name) for name in datasets}
     # A download that fails must do so now, and not after a night of training.
     for each in configs.values():

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 import shapes
+from footage import save_clip
 from helpers import ROOT, command_parsers, make_class_folders, noise, save_image
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import keras_pscaps as kp
 
@@ -46,6 +48,7 @@ def home(tmp_path_factory):
     shutil.unpack_archive(ROOT / "tests/released/format_2.zip", home / "released")
     (home / "released/finished").rename(home / "detector")
     save_image(home / "a.png", noise(12, 12, 1))
+    save_clip(home / "clip.mp4", [Image.new("RGB", (64, 64))] * 2)
     return home
 
 
@@ -74,8 +77,8 @@ def test_every_numeric_option(command, action, data, home, cli):
         "export": model,
         "calibrate": model,
         "serve": [*model, "--port", 0],
-        "track": [*model, "clip.mp4"],
-        "reproduce": [],
+        "track": [*model, home / "clip.mp4"],
+        "reproduce": ["--data", "mnist", "--data-dir", home / "data"],
         "teach": ["--model", home / "detector", "--forget", "0", "--out", "taught"],
     }.get(command, [*model, home / "a.png"])
     count = action.nargs if isinstance(action.nargs, int) else 1
