@@ -33,8 +33,9 @@ def show(
     save_cut_out_sheet({key: row for key, row in rows.items() if row}, folder.cut_out_sheet)
     _save_boxes(bank, singles, names, folder, [home for home in homes if home])
     say(
-        f"The run has {len(used)} cut-outs, and leaves out {len(doubted)} doubtful ones. Look at "
-        f"{folder.cut_out_sheet}. To reject one, stop, delete it from {bank.folder}, and resume."
+        f"Found an object in {len(used)} of {len(used) + len(doubted)} photos, and will use those "
+        f"cut-outs. Look at {folder.cut_out_sheet}. To reject one, stop, delete it from "
+        f"{bank.folder}, and resume."
     )
 
 
