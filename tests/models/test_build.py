@@ -208,3 +208,10 @@ def test_things_that_are_not_a_keras_file(tmp_path):
     for name, message in {"served": "SavedModel", "cut.keras": "whole", "nil": "no model"}.items():
         with pytest.raises(kp.InputError, match=message):
             kp.load_model(name)
+
+
+@pytest.mark.slow
+def test_bare_fit_learns_digits(sample):
+    model = kp.build_model("ps", "mnist", depth=1)
+    model.fit(*sample.arrays("train"), epochs=2, verbose=0)
+    assert kp.evaluate(model, sample)["sa"] > 0.9
