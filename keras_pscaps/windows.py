@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 # In a row of (left, top, right, bottom, label), these labels mark what is not an object.
 PADDING = -1
 IGNORED = -2
@@ -32,10 +30,3 @@ class WindowGrid:
     def narrowest_voters(self) -> float:
         """However thin an object is, the places in a band of this many pixels vote for it."""
         return 2.0 * self.stride
-
-    def boxes(self, rows: np.ndarray, columns: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        """The (left, top, right, bottom) that windows give, from their (N, 4) box numbers."""
-        places = self.offset + self.stride * np.stack([columns, rows], axis=-1)
-        centres = places + self.step_unit * numbers[..., :2]
-        halves = self.object_size / 2 * np.exp(np.clip(numbers[..., 2:], -8, 8))
-        return np.concatenate([centres - halves, centres + halves], axis=-1)
