@@ -15,7 +15,7 @@ _SIDE = 32
 _DIRECTIONS = 12
 # A change merges two classes if it closes this share of the gap between them.
 _CLOSED = 0.6
-_CLEARLY_NEARER = 0.85
+_CLEARLY_NEARER, _NEARER = 0.85, 0.9
 _FEWEST_TO_TRUST = 5
 _WELL_NAMED = 0.8
 
@@ -24,16 +24,20 @@ def mirrored(images: np.ndarray) -> np.ndarray:
     return images[:, :, ::-1]
 
 
-def merged_classes(images: np.ndarray, labels: np.ndarray, change: Change) -> list[tuple[int, int]]:
+def merged_classes(
+    images: np.ndarray, labels: np.ndarray, change: Change, undo: Change | None = None
+) -> list[tuple[int, int]]:
     """The pairs of labels, each in order, of which `change` makes one look like the other.
 
     The changed images must be about as near to the other class as its own images are, and clearly
-    nearer than they were. `images` is uint8 (N, H, W, C); give at most about `MOST_IMAGES`.
+    nearer than they were. Among a few photos that can be chance, so `undo`, which is `change` by
+    default, must bring the other class nearer too. `images` is uint8 (N, H, W, C); give at most
+    about `MOST_IMAGES`.
     """
     classes = np.unique(labels)
-    before, after = (
+    before, after, undone = (
         np.stack([np.median(distances[labels == label], axis=0) for label in classes])
-        for distances in _distances(images, labels, change)
+        for distances in _distances(images, labels, change, undo or change)
     )
     # A class with one image has no neighbour of its own.
     within = np.nan_to_num(np.diag(before), posinf=0)
@@ -42,6 +46,7 @@ def merged_classes(images: np.ndarray, labels: np.ndarray, change: Change) -> li
             (before - after > _CLOSED * (before - within))
             & (after < _CLEARLY_NEARER * before)
             & (after < np.diag(after)[:, None])
+            & (undone < _NEARER * before).T
         )
     pairs = np.argwhere(np.triu(merges | merges.T, 1))
     return [(int(classes[first]), int(classes[second])) for first, second in pairs]
@@ -55,10 +60,10 @@ def keeps_classes(images: np.ndarray, labels: np.ndarray, change: Change) -> boo
     return bool(counts.min() >= _FEWEST_TO_TRUST and shares.min() >= _WELL_NAMED)
 
 
-def _distances(images: np.ndarray, labels: np.ndarray, change: Change) -> list[np.ndarray]:
-    """From each image to the nearest other one of each class, before and after the change."""
+def _distances(images: np.ndarray, labels: np.ndarray, *changes: Change) -> list[np.ndarray]:
+    """From each image to the nearest other one of each class, as it is and after each change."""
     gallery, nearest = _described(images), []
-    for queries in (gallery, _described(change(images))):
+    for queries in (gallery, *(_described(change(images)) for change in changes)):
         squares = (queries**2).sum(1)[:, None] + (gallery**2).sum(1) - 2 * queries @ gallery.T
         distances = np.sqrt(np.maximum(squares, 0))
         np.fill_diagonal(distances, np.inf)

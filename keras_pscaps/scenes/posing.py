@@ -57,7 +57,9 @@ def safe_poses(
     ) -> bool | None:
         if given is not None:
             return given
-        pairs = [pair for change in changes for pair in merged_classes(images, labels, change)]
+        # Each list of changes undoes itself when it is read backwards.
+        both_ways = zip(changes, changes[::-1], strict=True)
+        pairs = [pair for ways in both_ways for pair in merged_classes(images, labels, *ways)]
         if not pairs:
             say(
                 f"Objects may be {done}, as no class then looks like another. --no-{flag} stops it."

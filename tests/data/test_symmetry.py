@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -35,11 +37,14 @@ def test_mirroring(names, merged, is_safe):
 
 
 def test_a_turn_merges_only_what_it_turns_into_another_class():
-    def turned(images):
-        return np.rot90(images, axes=(1, 2))
+    turns = [partial(np.rot90, k=quarters, axes=(1, 2)) for quarters in (1, -1)]
+    assert merged_classes(*drawn(["square", "up", "left"]), *turns) == [(1, 2)]
+    assert merged_classes(*drawn(["square", "left", "right"]), *turns) == []
 
-    assert merged_classes(*drawn(["square", "up", "left"]), turned) == [(1, 2)]
-    assert merged_classes(*drawn(["square", "left", "right"]), turned) == []
+
+def test_a_likeness_in_one_direction_only_merges_nothing():
+    turned = partial(np.rot90, axes=(1, 2))
+    assert merged_classes(*drawn(["square", "up", "left"]), turned, undo=turned) == []
 
 
 def test_digits_are_not_safe_to_mirror(digits):
