@@ -80,6 +80,8 @@ class VoteLoss(keras.losses.Loss):
         is_empty = ops.cast(ops.logical_and(radius >= 1, ops.logical_not(unknown)), "float32")
         named = ops.log(ops.sum(scene.classes(owner) * scene.scores, axis=-1) + 1e-7)
         nothing = ops.log(ops.relu(1 - ops.sum(scene.scores, axis=-1)) + 1e-6)
+        # Telling like classes apart is the slowest thing to learn, so it counts twice.
+        named += named - ops.log(ops.sum(scene.scores, axis=-1) + 1e-7)
         loss = weights * (scene.box_errors(owner, self.grid) - named) - is_empty * nothing
         return ops.sum(loss, axis=1) / ops.maximum(ops.mean(ops.sum(weights, axis=1)), 1.0)
 

@@ -13,17 +13,17 @@ from PIL import Image
 from keras_pscaps.data import boxes
 from keras_pscaps.scenes import made_up
 from keras_pscaps.scenes.layout import Layout
-from keras_pscaps.scenes.light import relit, shaded
+from keras_pscaps.scenes.light import lit_anew, mean_colour
 from keras_pscaps.scenes.made_up import log_uniform
 from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.scenes.transforms import Example, PhotoView, Poses
 from keras_pscaps.windows import BEYOND
 
-_MADE_UP_PICTURES = 800
+_MADE_UP_PICTURES, _MADE_UP_THINGS, _DECOY_SIDE = 800, 4000, 96
 _PLACES_TRIED = 5
-# Two levels of the search are a factor of two apart, so one of them shows an object in this range.
-_ZOOMS = (0.62, 1.45)
-_TOO_LARGE, _TOO_SMALL = (2.4, 6), (0.15, 0.33)
+# Two levels of the search are a factor of two apart, so an object is in this range at one or two.
+_ZOOMS = (0.52, 1.8)
+_TOO_LARGE, _TOO_SMALL = (2.8, 7), (0.12, 0.28)
 _LONGEST_SHAPE = 1.5
 _DECOY_UNCOVERED = 0.65
 
@@ -32,12 +32,14 @@ class Piece(NamedTuple):
     """A cut-out's RGBA `pixels`, and the factor that brings it to its class's usual size.
 
     Its `label` is None if it is a thing to ignore. Pieces are chosen in proportion to `weight`.
+    `gains` are factors on its red, green and blue.
     """
 
     pixels: np.ndarray
     label: int | None
     zoom: float
     weight: float = 1.0
+    gains: np.ndarray | float = 1.0
 
 
 def side_of(width: float, height: float) -> float:
@@ -93,7 +95,11 @@ class Ground:
             pixels = pixels.swapaxes(0, 1).copy() if rng.random() < 0.5 else pixels
         if rng.random() < 0.12:
             # At a coarse level the whole photo is a small rectangle on grey, and is no object.
-            right, bottom = (rng.uniform(0.15, 1, 2) * size).astype(int)
+            sides = rng.uniform(0.15, 0.8) * rng.uniform(0.7, 1.3, 2) * size
+            right, bottom = np.minimum(sides, size).astype(int).tolist()
+            pixels[:bottom, :right] = cv2.resize(
+                pixels, (right, bottom), None, 0, 0, cv2.INTER_AREA
+            )
             pixels[bottom:], pixels[:, right:] = BEYOND, BEYOND
         turned = bool(rng.random() < self.recipe.poses.turned)
         return Example(Image.fromarray(pixels), zoom=log_uniform(rng, *_ZOOMS), turned=turned)
@@ -118,6 +124,9 @@ class PasteCutOuts:
         self.ignored = [piece for piece in pieces if piece.label is None]
         self.chances = np.array([piece.weight for piece in self.objects])
         self.chances /= self.chances.sum()
+        self._numbered_decoy = cache(self._new_decoy)
+        self.labels = np.array([piece.label for piece in self.objects])
+        self.colours = np.array([mean_colour(piece.pixels) for piece in self.objects])
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Example:
         scene, recipe = Layout(example), self.recipe
@@ -133,7 +142,7 @@ class PasteCutOuts:
         for _ in range(round(min(rng.uniform(0, 1.3) * room, 2 * room**0.7)) - len(example.labels)):
             zoom = log_uniform(rng, *_ZOOMS) if is_deep else example.zoom * rng.uniform(0.92, 1.08)
             self._paste(scene, self._object(rng), zoom, uncovered, rng)
-        if rng.random() < recipe.decoys:
+        if rng.random() < recipe.decoys / 2:
             self._paste(scene, self._decoy(rng), log_uniform(rng, 0.4, 1), _DECOY_UNCOVERED, rng)
         return scene.finished()
 
@@ -144,13 +153,26 @@ class PasteCutOuts:
             self._paste(scene, self._object(rng)._replace(label=None), zoom, 1, rng)
 
     def _object(self, rng: np.random.Generator) -> Piece:
-        return self.objects[rng.choice(len(self.objects), p=self.chances)]
+        """It may take the light of another photo of its class, so that no light names a class."""
+        row = rng.choice(len(self.objects), p=self.chances)
+        piece, other = (
+            self.objects[row],
+            rng.choice(np.flatnonzero(self.labels == self.labels[row])),
+        )
+        gains = (self.colours[other] / self.colours[row]) ** rng.uniform(0, 1.2)
+        return piece._replace(gains=gains)
 
     def _decoy(self, rng: np.random.Generator) -> Piece:
         if self.ignored and rng.random() < 0.4:
             return self.ignored[rng.integers(len(self.ignored))]
+        return self._numbered_decoy(int(rng.integers(_MADE_UP_THINGS)))
+
+    def _new_decoy(self, number: int) -> Piece:
+        rng = np.random.default_rng(number)
         mask = self._object(rng).pixels[..., 3] if rng.random() < 0.2 else made_up.silhouette(rng)
-        pixels = np.dstack([_part_of(self.picture(rng), mask.shape[::-1], rng), mask])
+        zoom = _DECOY_SIDE / max(mask.shape)
+        mask = cv2.resize(mask, np.ceil(np.multiply(mask.shape[::-1], zoom)).astype(int).tolist())
+        pixels = made_up.thing(rng, _part_of(self.picture(rng), (_DECOY_SIDE,) * 2, rng), mask)
         return Piece(pixels, None, self.object_size / side_of(*mask.shape))
 
     def _paste(
@@ -160,15 +182,14 @@ class PasteCutOuts:
             piece.pixels, piece.zoom * zoom, self.recipe.poses, scene.example.turned, rng
         )
         alpha = np.ascontiguousarray(posed[..., 3])
-        mask = Image.fromarray(255 * (alpha > 127).astype("uint8"))
-        if (bounds := mask.getbbox()) is None:
-            return
-        for _ in range(_PLACES_TRIED):
-            centre = scene.propose(boxes.sides(np.array(bounds)), rng)
-            corner = np.round(centre - np.divide(mask.size, 2)).astype(int)
+        mask = alpha > 127
+        left, top, width, height = cv2.boundingRect(mask.view("uint8"))
+        bounds = np.array([left, top, left + width, top + height])
+        for _ in range(_PLACES_TRIED if width else 0):
+            centre = scene.propose(boxes.sides(bounds), rng)
+            corner = np.round(centre - np.divide(mask.shape[::-1], 2)).astype(int)
             if scene.claim(mask, corner, bounds + np.tile(corner, 2), piece.label, uncovered):
-                strength = self.recipe.light * rng.uniform(0, 0.8)
-                lit = shaded(relit(posed[..., :3], rng, strength), rng, strength)
+                lit = lit_anew(posed[..., :3], piece.gains, self.recipe, rng)
                 _lay(scene.example.image, lit, alpha, corner, rng)
                 return
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 from keras_pscaps.data import boxes
 from keras_pscaps.scenes.transforms import Example
@@ -34,7 +33,7 @@ class Layout:
 
     def claim(
         self,
-        mask: Image.Image,
+        mask: np.ndarray,
         corner: np.ndarray,
         box: np.ndarray,
         label: int | None,
@@ -45,9 +44,9 @@ class Layout:
         A thing with no label takes no pixels, and so leaves every box as it is.
         """
         left, top = np.maximum(corner, 0)
-        right, bottom = np.minimum(corner + mask.size, self.example.image.size)
+        right, bottom = np.minimum(corner + mask.shape[::-1], self.example.image.size)
         x, y = corner
-        covered = np.asarray(mask)[top - y : bottom - y, left - x : right - x] > 0
+        covered = mask[top - y : bottom - y, left - x : right - x]
         owners = self.owners[top:bottom, left:right]
         shown = self.shown - self._count(owners[covered])
         if not covered.any() or (shown < least * self.whole).any():

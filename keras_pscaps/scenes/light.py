@@ -7,41 +7,62 @@ import numpy as np
 from PIL import Image
 
 from keras_pscaps.scenes.made_up import log_uniform
+from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.scenes.transforms import Example
 
+# An enlarged object had at least so many pixels a side, and is never needed past this zoom.
+_FEWEST_PIXELS, _LARGEST_ENLARGED = 18, 1.1
 _LEVELS = np.linspace(0, 1, 256)[:, None]
 
 
-def relit(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-    """RGB pixels with another brightness, contrast, tint and depth of colour."""
+def mean_colour(cut_out: np.ndarray) -> np.ndarray:
+    """Of RGBA pixels. It is raised a little, so that a ratio of two dark colours stays modest."""
+    return np.array(cv2.mean(cut_out, np.ascontiguousarray(cut_out[..., 3]))[:3]) + 10
+
+
+def relit(
+    pixels: np.ndarray, rng: np.random.Generator, strength: float, gains: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """RGB pixels, times `gains`, with another brightness, contrast, tint and depth of colour."""
 
     def factor(reach: float, count: int = 1) -> np.ndarray:
         return np.exp(strength * rng.uniform(-reach, reach, count))
 
-    levels = (_LEVELS ** factor(0.4) - 0.5) * factor(0.25) + 0.5
+    levels = ((_LEVELS * gains) ** factor(0.4) - 0.5) * factor(0.25) + 0.5
     table = np.clip(255 * levels * factor(0.25) * factor(0.08, 3), 0, 255).astype("uint8")
     depth = factor(0.4)
     mixing = depth * np.eye(3) + (1 - depth) / 3
     return cv2.transform(cv2.LUT(pixels, table[None]), mixing)
 
 
-def shaded(pixels: np.ndarray, rng: np.random.Generator, strength: float) -> np.ndarray:
-    """Lit more in some parts than in others."""
+def lit_anew(
+    pixels: np.ndarray, gains: np.ndarray | float, recipe: SceneRecipe, rng: np.random.Generator
+) -> np.ndarray:
+    """One thing in an uneven light of its own, which makes fine detail stronger or fainter."""
+    strength = recipe.light * rng.uniform(0, 0.8)
+    pixels = relit(pixels, rng, strength, gains)
+    if rng.random() < recipe.grey:
+        pixels = cv2.transform(pixels, np.full((3, 3), 1 / 3))
+    relief = float(np.exp(recipe.light * rng.uniform(-0.7, 0.9)))
+    smooth = cv2.blur(pixels, (3 + min(pixels.shape[:2]) // 8,) * 2)
+    pixels = cv2.addWeighted(pixels, relief, smooth, 1 - relief, 0)
     light = np.exp(0.2 * strength * rng.standard_normal((2, 3), "float32"))
-    light = cv2.resize(light, pixels.shape[1::-1])
-    return cv2.convertScaleAbs(pixels * light[..., None])
+    return cv2.convertScaleAbs(pixels * cv2.resize(light, pixels.shape[1::-1])[..., None])
 
 
 @dataclass(frozen=True)
 class Camera:
     """Gives a scene other colours, and sometimes fewer pixels, noise and JPEG's blocks."""
 
-    strength: float = 1.0
+    strength: float
+    object_size: float
 
     def __call__(self, example: Example, rng: np.random.Generator) -> Example:
         pixels = relit(np.asarray(example.image), rng, self.strength * rng.uniform(0.2, 1))
         # A small object is enlarged to be searched, and its camera's noise with it.
-        shrink = log_uniform(rng, 1, 3) if rng.random() < 0.35 else 1
+        side = example.zoom * self.object_size
+        is_enlarged = rng.random() < 0.5 and example.zoom < _LARGEST_ENLARGED
+        shrink = log_uniform(rng, 1, max(side / _FEWEST_PIXELS, 1)) if is_enlarged else 1
         pixels = cv2.resize(
             pixels, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA
         )

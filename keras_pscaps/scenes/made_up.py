@@ -1,12 +1,19 @@
 """Pictures of nothing in particular: surfaces, clutter, and the outlines of other things.
 
-Each is a function of a random generator, so nothing is stored or downloaded.
+Each is a function of a random generator, so nothing is downloaded. Some are cut from the few free
+photos in `photos/`, since drawn shapes alone leave real foliage and machines looking unfamiliar.
 """
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 SIDE = 224
+_SHARE_FROM_PHOTOS = 0.3
 _CLUTTER_COUNTS = (0, 0, 4, 12, 40, 160)
 _LETTERS = list("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789")
 
@@ -29,6 +36,8 @@ def picture(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
         return (base + spread * (_colour(rng) - base)).tolist()
 
     canvas = np.full((SIDE, SIDE, 3), colour(), "uint8")
+    if rng.random() < _SHARE_FROM_PHOTOS:
+        return _changed_photo(rng, colour)
     if rng.random() < 0.35:
         canvas = _mixed(canvas, np.array(colour()), _pattern(rng))
     count = rng.choice(_CLUTTER_COUNTS)
@@ -38,9 +47,60 @@ def picture(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
     return np.clip(pixels, 0, 255).astype("uint8")
 
 
+@cache
+def _photos() -> list[np.ndarray]:
+    files = sorted(Path(__file__).with_name("photos").glob("*.jpg"))
+    return [np.asarray(Image.open(file).convert("RGB")) for file in files]
+
+
+def _changed_photo(rng: np.random.Generator, colour: Callable[[], list[float]]) -> np.ndarray:
+    """A real photo's edges and shading, turned, mirrored at its borders and often recoloured."""
+    photo = _photos()[rng.integers(len(_photos()))]
+    zoom = log_uniform(rng, 0.3, 1.3)
+    photo = cv2.resize(photo, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    angle = 90 * rng.integers(4) + rng.choice([0, 1]) * rng.uniform(0, 90)
+    matrix = cv2.getRotationMatrix2D((0, 0), float(angle), 1)
+    matrix[:, 2] = rng.uniform(0, 2, 2) * photo.shape[0]
+    pixels = cv2.warpAffine(photo, matrix, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
+    if rng.random() < 0.5:
+        return np.ascontiguousarray(pixels[..., rng.permutation(3)])
+    stops = sorted((colour() for _ in range(rng.integers(2, 6))), key=sum)
+    ramp = cv2.resize(np.array([stops], "float32"), (256, 1))
+    grey = cv2.equalizeHist(np.ascontiguousarray(pixels[..., rng.integers(3)]))
+    return cv2.LUT(cv2.merge([grey] * 3), np.clip(ramp, 0, 255).astype("uint8"))
+
+
+def thing(rng: np.random.Generator, texture: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """RGBA pixels of a mask's shape. Like a made thing, it may be symmetric or have a rim."""
+    height, width = mask.shape
+    kind, pixels = rng.integers(4), cv2.resize(texture, (width, height))
+    if kind == 0:
+        pixels[:, width - width // 2 :] = pixels[:, : width // 2][:, ::-1]
+    elif kind == 1:
+        wedge = cv2.resize(texture, (48, int(rng.choice([1, 8, 8]))), interpolation=cv2.INTER_AREA)
+        rays = np.tile(np.vstack([wedge, wedge[::-1]]), (rng.integers(2, 9), 1, 1))
+        flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
+        disc = cv2.warpPolar(cv2.resize(rays, (48, 128)), (64, 64), (32, 32), 46, flags)
+        pixels = cv2.resize(disc, (width, height))
+    depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    depth /= max(float(depth.max()), 1)
+    if rng.random() < 0.3:
+        pixels[depth < rng.uniform(0.08, 0.35)] = texture[0, 0]
+    if rng.random() < 0.4:  # rounded, and lit from one side
+        slope = cv2.Sobel(cv2.GaussianBlur(np.sqrt(depth), (0, 0), 2), -1, 0, 1)
+        light = 0.6 + 0.5 * np.sqrt(depth) + rng.uniform(0, 1.5) * slope
+        pixels = cv2.convertScaleAbs(pixels * np.maximum(light, 0)[..., None])
+    return np.dstack([pixels, mask])
+
+
 def silhouette(rng: np.random.Generator) -> np.ndarray:
-    """The mask of an ellipse, a box, a polygon or a blob, of any proportions."""
-    kind, corners = rng.integers(4), 48
+    """The mask of an ellipse, a box, a polygon, a blob or a letter, of any proportions."""
+    kind, corners = rng.integers(5), 48
+    if kind == 4:
+        letter, width = str(rng.choice(_LETTERS)), int(rng.integers(5, 22))
+        mask = cv2.putText(np.zeros((140, 140), "uint8"), letter, (20, 95), 0, 3.2, [255], width)
+        left, top, across, down = cv2.boundingRect(mask)
+        return mask[top : top + down, left : left + across]
     angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
     radii = np.ones(corners)
     if kind == 1:

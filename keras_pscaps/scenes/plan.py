@@ -54,6 +54,7 @@ class Plan:
             Detection then shows it each edge as training does, with grey beyond.
         has_small_class: The objects of some class are less than half as wide as the typical one.
         anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
+        searched_pixels: Such a model searches every level of a photo up to this many pixels.
     """
 
     scale: float
@@ -67,6 +68,7 @@ class Plan:
     framed: bool = False
     has_small_class: bool = False
     anywhere: bool = False
+    searched_pixels: int = 5_000_000
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""

@@ -18,17 +18,21 @@ class SceneRecipe:
         wrong_sizes: The share of those two kinds that show objects far too large or too small.
         decoys: How much of a scene made-up things may cover.
         light: How far the light and the camera's colours may change.
+        grey: The share of the pasted things that lose their colours. Among a few photos, the light
+            can name a class as well as its shape does, and would then be learnt in its place.
         turned: The share of the scenes in which objects lie at any angle.
-        flip: Half of the objects are mirrored.
+        flip: At 1, half of the objects are mirrored. Few are by default, since a mirrored letter
+            is no new view of a real thing.
     """
 
     photos: float = 0.25
     own_backgrounds: float = 0.2
     wrong_sizes: float = 0.25
-    decoys: float = 0.35
+    decoys: float = 0.6
     light: float = 0.8
+    grey: float = 0.25
     turned: float = 0.5
-    flip: bool = True
+    flip: float = 0.25
 
     @classmethod
     def of(cls, changes: dict[str, Any]) -> "SceneRecipe":

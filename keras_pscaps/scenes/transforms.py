@@ -51,18 +51,18 @@ class Poses:
     """How views and objects may be posed.
 
     Attributes:
-        flip: Half of them are mirrored.
+        flip: At 1, half of them are mirrored.
         turned: The share of the scenes that are turned. In the rest, objects only tilt a little.
         zoom: Sizes vary by up to this factor either way.
     """
 
-    flip: bool = True
+    flip: float = 1
     turned: float = 0.5
     zoom: float = 1.4
 
     def matrix(self, rng: np.random.Generator, zoom: float, degrees: float) -> np.ndarray:
         angle = math.radians(degrees)
-        mirror = -1 if self.flip and rng.random() < 0.5 else 1
+        mirror = -1 if self.flip and rng.random() < self.flip / 2 else 1
         stretch = math.exp(rng.uniform(-0.08, 0.08))
         cosine, sine = math.cos(angle), math.sin(angle)
         turn = np.array([[cosine, -sine], [sine, cosine]])

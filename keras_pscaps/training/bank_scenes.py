@@ -25,15 +25,17 @@ from keras_pscaps.scenes.transforms import PhotoView, Transform
 _CLASS_SIZES = (0.75, 1.35)
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
+_SEARCHED_IF_SMALL = 150_000
 # The share of the pasted objects, and of the real views, that come from the latest teaching.
 _LESSON_SHARE = 0.4
 
 
-def first_plan(object_size: float, classes: int) -> Plan:
+def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan:
     """The part of a plan that does not depend on the photos."""
     tile = max(96, 32 * round(2.5 * object_size / 32))
-    scenes = min(8_000 + 800 * classes, 16_000)
-    return Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
+    scenes = min(12_000 + 1000 * classes, 20_000)
+    plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
+    return replace(plan, searched_pixels=_SEARCHED_IF_SMALL) if is_small else plan
 
 
 class BankScenes:
@@ -71,7 +73,7 @@ class BankScenes:
         return [
             Ground(views, self._backgrounds(), picture, recipe),
             PasteCutOuts(pieces, picture, plan.object_size, recipe),
-            Camera(recipe.light),
+            Camera(recipe.light, plan.object_size),
         ]
 
     def count_held_out(self) -> int:

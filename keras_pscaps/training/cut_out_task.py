@@ -23,7 +23,7 @@ from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.scenes.transforms import Transform, Upright
 from keras_pscaps.training import bank_review
 from keras_pscaps.training.bank_scenes import BankScenes, first_plan
-from keras_pscaps.training.detection import DetectionTask
+from keras_pscaps.training.detection import LIGHT_NETWORK, DetectionTask
 from keras_pscaps.training.made_scores import score_made_scenes
 from keras_pscaps.training.unboxed import usable_rows
 from keras_pscaps.training.unlabelled import add_unlabelled, unlabelled_files
@@ -37,8 +37,10 @@ _LABELLING_TIME = 0.6
 
 
 class CutOutTask(DetectionTask):
-    default_head, default_backbone = "votes", "mobilenet"
     lesson = 0
+
+    def usual_network(self) -> tuple[str, str]:
+        return LIGHT_NETWORK
 
     def load(self) -> None:
         super().load()
@@ -60,7 +62,7 @@ class CutOutTask(DetectionTask):
         return [name for name in self.data.class_names if name != NOT]
 
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
-        return first_plan(backbone.object_size, len(self.class_names))
+        return first_plan(backbone.object_size, len(self.class_names), self.config.size == "small")
 
     def complete_data(self, model: keras.Model) -> bool:
         info, self.bank = model_info(model), Bank(self.folder.path)
@@ -113,7 +115,8 @@ class CutOutTask(DetectionTask):
             False if info["turns"] else self.config.turn,
             self.say,
         )
-        changes = {"flip": flip is not False} | ({"turned": 0.0} if turn is False else {})
+        changes = {} if flip is None else {"flip": float(flip)}
+        changes |= {"turned": 0.0} if turn is False else {}
         return {"scenes": asdict(SceneRecipe.of(changes | (self.config.scene_recipe or {})))}
 
     def batches(self, model: keras.Model) -> SceneBatches:

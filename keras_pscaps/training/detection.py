@@ -36,6 +36,8 @@ from keras_pscaps.training.photo_sources import Source, with_backgrounds
 from keras_pscaps.training.task import Task
 from keras_pscaps.training.unboxed import as_photos
 
+LIGHT_NETWORK = "votes", "mobilenet"
+_MOST_SCENES_IF_SMALL = 10_000
 _PHOTOS_WATCHED = 8
 _CELLS_OF_A_SMALL_OBJECT = 5
 _MOST_PHOTOS_TO_CALIBRATE = 500
@@ -78,12 +80,14 @@ def detection_batches(
 
 
 class DetectionTask(Task):
-    default_head, default_backbone = "ps_window", "resnet18"
-
     def __init__(self, source: Source, *arguments: Any) -> None:
         self.data, self._boxes = source
         self._photos: BoxData | None = None
         super().__init__(*arguments)
+
+    def usual_network(self) -> tuple[str, str]:
+        """The head and the backbone, where the user names neither."""
+        return LIGHT_NETWORK if self.config.size == "small" else ("ps_window", "resnet18")
 
     def load(self) -> None:
         if isinstance(self.data, BoxData):
@@ -132,15 +136,18 @@ class DetectionTask(Task):
         known = model_info(source) if source else {}
         window_heads = [name for name, traits in HEADS.items() if traits.has_windows]
         inherits_head = known.get("head") in window_heads
-        head = config.head or (known["head"] if inherits_head else self.default_head)
+        usual_head, usual_backbone = self.usual_network()
+        # Of the heads with windows, only this one has a routing.
+        usual_head = "ps_window" if config.routing else usual_head
+        head = config.head or (known["head"] if inherits_head else usual_head)
         if head not in window_heads:
             raise InputError(
                 f"The {head!r} head scores whole images, so it cannot detect. Leave out --head, "
                 f"or choose from: {', '.join(window_heads)}."
             )
         channels = known["input_shape"][2] if source else config.channels or 3
-        recipe, usual = config.full_recipe(), self.default_backbone
-        options = fine_tuning.model_options(config, head, recipe, source, usual)
+        recipe = config.full_recipe()
+        options = fine_tuning.model_options(config, head, recipe, source, usual_backbone)
         backbone = get_backbone(
             options["backbone"],
             (1, 1, channels),
@@ -173,7 +180,9 @@ class DetectionTask(Task):
 
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
         photos = self.photos.split("train")
-        return make_plan(photos, backbone.object_size, backbone.stride, pretrained)
+        plan = make_plan(photos, backbone.object_size, backbone.stride, pretrained)
+        is_brief = self.config.size == "small" and pretrained
+        return replace(plan, scenes=min(plan.scenes, _MOST_SCENES_IF_SMALL)) if is_brief else plan
 
     def steps(self, plan: Plan) -> int:
         return self.config.steps or math.ceil(plan.scenes / DEFAULT_EPOCHS / self.config.batch_size)

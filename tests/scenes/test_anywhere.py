@@ -18,7 +18,7 @@ PIECES = [Piece(np.full((20, 20, 4), c, "uint8"), k, 2) for k, c in enumerate((R
 
 
 def test_a_box_holds_what_shows_of_its_object():
-    recipe = SceneRecipe(decoys=0, wrong_sizes=0, light=0)
+    recipe = SceneRecipe(decoys=0, wrong_sizes=0, light=0, grey=0)
     batches = SceneBatches([PasteCutOuts(PIECES, None, 40, recipe)], (128, 128, 3), 20, 1, 1, 0)
     scenes = [batches.scene(0, index) for index in range(20)]
     assert sum(len(scene.labels) for scene in scenes) > 60
@@ -39,7 +39,7 @@ def test_a_scene_depends_only_on_its_seed_and_place():
         steps = [
             Ground([], [], picture, recipe),
             PasteCutOuts(PIECES, picture, 40, recipe),
-            Camera(),
+            Camera(1, 40),
         ]
         return SceneBatches(steps, (96, 96, 3), 20, 8, 1, seed).batch(0, 0)[0]
 
