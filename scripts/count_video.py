@@ -22,7 +22,7 @@ from PIL import Image
 
 import keras_pscaps as kp
 from keras_pscaps.data.clips.writing import ClipWriter
-from keras_pscaps.detection.streams import each_frame
+from keras_pscaps.detection.streams import each_frame, frame_finder
 from keras_pscaps.tracking.borders import Line
 from keras_pscaps.tracking.tracker import WEAK_SHARE
 
@@ -129,8 +129,7 @@ def measure_speed(detector: kp.Detector, args: argparse.Namespace) -> dict[str, 
     alone, whole = [], []
     for _ in range(args.rounds):
         start = time.perf_counter()
-        for _ in detector.each(iter(images)):
-            pass
+        list(map(frame_finder(detector), images))
         alone.append(time.perf_counter() - start)
         start, counts = time.perf_counter(), None
         frames = each_frame(detector, kp.Clip(args.video), threshold=WEAK_SHARE * threshold)

@@ -62,7 +62,7 @@ class Detector:
         """Yields the results one photo or page at a time. The arguments are those of `detect`."""
         search = self.search(**options)
         if holds_video(images):
-            return each_result(self, images, skip_corrupt=skip_corrupt, **options)
+            return each_result(self, images, skip_corrupt, **options)
         return self._each(images, search, skip_corrupt, every_page)
 
     @classmethod
@@ -148,7 +148,7 @@ class Detector:
         return Search.of(self.info, **(self._network.options | given))
 
     def find(self, image: Any, search: Search) -> Detections:
-        return next(self._each(image, search))
+        return next(self._each(iter([image]), search))
 
     def _each(
         self, images: Any, search: Search, skip_corrupt: bool = False, every_page: bool = True
@@ -184,7 +184,7 @@ class Detector:
                 f"the limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
             )
         at_scale = partial(self._search, picture, min(search.threshold, DOUBTFUL_SCORE))
-        finds = search_pyramid(at_scale, levels, scale, weighed=not search.anywhere)
+        finds = search_pyramid(at_scale, levels, search.small_side, weighed=not search.anywhere)
         return finds.rows(finds.scores >= search.threshold)
 
     def _search(self, picture: Picture, threshold: float, scale: float) -> Finds:

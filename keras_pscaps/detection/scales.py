@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_pscaps.data import boxes
 from keras_pscaps.detection.peaks import Finds, one_for_each_object
 from keras_pscaps.errors import InputError
 
 SIZES = (0.5, 4.0)
 # For a detector from cut-outs, whose photos say little of the sizes to come. It enlarges a photo
-# only so far, and searches every level up to so many pixels, whatever the coarser ones showed.
-ANY_SIZES, FINEST_SCALE, ALWAYS_SEARCHED_PIXELS = (0.1, 16.0), 2.5, 5_000_000
+# only so far, and looks for a first object in every level up to so many pixels.
+ANY_SIZES, FINEST_SCALE, HOPEFUL_PIXELS = (0.1, 16.0), 2.5, 5_000_000
 DOUBTFUL_SCORE = 0.3
 SURE_SCORE = 0.65
 _WIDEST_SIZES = (0.1, 64)
@@ -24,10 +25,15 @@ MOST_LEVELS = 32
 
 
 class Level(NamedTuple):
-    """One that is not `needed` is searched only if the coarser levels give a reason to."""
+    """One that is not `needed` is searched only if the coarser levels give a reason to.
+
+    One reason is a find that may have smaller neighbours. For a `hopeful` level, another is that
+    nothing sure has been found yet.
+    """
 
     scale: float
-    needed: bool = True
+    needed: bool
+    hopeful: bool
 
 
 def check_sizes(sizes: Sequence[float]) -> None:
@@ -60,21 +66,24 @@ def pyramid(
     finer, coarser = extra_levels(sizes)
     scales = [middle[0] / 2**octave for octave in range(coarser, 0, -1)] + middle
     scales += [middle[-1] * 2**octave for octave in range(1, finer + 1)]
-    return [Level(s, s <= same_view * 2**finer * TOLERATED) for s in scales]
+    finest_needed = same_view * 2**finer * TOLERATED
+    return [Level(s, s <= finest_needed, s <= scale * TOLERATED) for s in scales]
 
 
 def search_pyramid(
-    search: Callable[[float], Finds], levels: list[Level], trained: float, weighed: bool
+    search: Callable[[float], Finds], levels: list[Level], small_side: float, weighed: bool
 ) -> Finds:
-    """Each object once. `trained` is the scale at which the training photos were seen."""
+    """Each object once. A find under `small_side` pixels in its level leads on to a finer one."""
     found: list[Finds] = []
+    leads_on, is_sure = True, False
     for level in levels:
-        best = [finds.scores.max(initial=0) for finds in found]
         # A finer level costs four times as much.
-        is_spent = bool(found) and not level.needed and best[-1] < DOUBTFUL_SCORE
-        if is_spent and (max(best) > SURE_SCORE or level.scale > trained * TOLERATED):
+        if not (level.needed or leads_on or (level.hopeful and not is_sure)):
             break
-        found.append(search(level.scale))
+        found.append(finds := search(level.scale))
+        is_small = boxes.areas(finds.boxes) * level.scale**2 < small_side**2
+        leads_on = bool((finds.scores[is_small] >= DOUBTFUL_SCORE).any())
+        is_sure |= bool((finds.scores > SURE_SCORE).any())
     numbers = np.repeat(np.arange(len(found)), [len(finds.scores) for finds in found])
     every = Finds(*map(np.concatenate, zip(*found, strict=True)))
     if weighed:

@@ -1,15 +1,20 @@
 """What to look for in a photo: a user's options, filled in with the model's own."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from keras_pscaps.data import boxes
 from keras_pscaps.detection.scales import (
-    ALWAYS_SEARCHED_PIXELS,
     ANY_SIZES,
     FINEST_SCALE,
+    HOPEFUL_PIXELS,
     SIZES,
+    SURE_SCORE,
     TOLERATED,
     Level,
     check_sizes,
@@ -19,7 +24,15 @@ from keras_pscaps.detection.scales import (
 from keras_pscaps.errors import check_positive, check_threshold
 
 if TYPE_CHECKING:
+    from keras_pscaps.detection.detections import Detections
     from keras_pscaps.models.info import ModelInfo
+
+# As shares of the trained size: a find below the first may have neighbours that are too small for
+# its level, and a stream keeps the levels that show its smallest object at up to the second.
+_SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
+# Larger than any box, and still a number that JSON and a graph can hold.
+_ANY_SIDE = 1e6
+_FRAMES_BETWEEN_FULL_SEARCHES, _FULL_SEARCHES_REMEMBERED = 60, 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +40,8 @@ class Search:
     """`photo_side` is that of the training photos, or None where `scale` holds for any photo.
 
     No level is finer than `finest`. With `anywhere`, a find's score is its own, whatever else its
-    level shows.
+    level shows, and every level of up to `searched_pixels` is needed. See `search_pyramid` for
+    `small_side`. A stream sets `kept_scale`, above which it searches only with a reason.
     """
 
     threshold: float
@@ -36,6 +50,9 @@ class Search:
     sizes: Sequence[float]
     anywhere: bool = False
     finest: float = math.inf
+    searched_pixels: int = HOPEFUL_PIXELS
+    small_side: float = _ANY_SIDE
+    kept_scale: float | None = None
 
     @classmethod
     def of(
@@ -58,14 +75,24 @@ class Search:
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
         finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else math.inf
-        return cls(threshold, scale, plan.get("photo_side"), sizes, anywhere, finest)
+        pixels = info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS)
+        small = _SMALL_SHARE * info["grid"]["object_size"] if anywhere else _ANY_SIDE
+        return cls(threshold, scale, plan.get("photo_side"), sizes, anywhere, finest, pixels, small)
 
     def levels(self, size: tuple[int, int]) -> list[Level]:
         levels = pyramid(size, self.scale, self.photo_side, self.sizes)
-        if not self.anywhere:
-            return levels
-        largest = max(math.sqrt(ALWAYS_SEARCHED_PIXELS / math.prod(size)), levels[0].scale)
-        return [Level(scale, scale <= largest) for scale, _ in levels if scale <= self.finest]
+        if self.anywhere:
+            needed, hopeful = np.sqrt(
+                np.divide((self.searched_pixels, HOPEFUL_PIXELS), math.prod(size))
+            )
+            levels = [
+                Level(x.scale, x.scale <= needed, x.hopeful or x.scale <= hopeful)
+                for x in levels
+                if x.scale <= self.finest
+            ]
+        if (kept := self.kept_scale) is not None:
+            levels = [Level(x.scale, x.scale <= kept, False) for x in levels]
+        return [levels[0]._replace(needed=True), *levels[1:]]
 
     def needed_scales(self, size: tuple[int, int]) -> list[float]:
         return [level.scale for level in self.levels(size) if level.needed]
@@ -76,3 +103,36 @@ class Search:
         height, width = (max(1, round(side * factor)) for side in photo_size)
         scale, finest = self.scale / factor, self.finest / factor
         return replace(self, scale=scale, photo_side=None, finest=finest), (height, width)
+
+
+class StreamSearch:
+    """The search for each frame of a clip, which keeps to the levels that its objects have needed.
+
+    The first frame, and one in every so many after it, is searched as a photo is.
+    """
+
+    def __init__(self, search: Search, object_size: float) -> None:
+        self._search, self._object_size, self._frames = search, object_size, 0
+        self._usual = math.inf
+        self._scales: deque[float] = deque(maxlen=_FULL_SEARCHES_REMEMBERED)
+
+    def next(self) -> Search:
+        if self._frames % _FRAMES_BETWEEN_FULL_SEARCHES == 0:
+            self._scales.append(0)
+            return self._search
+        kept = max(self._scales) or self._usual
+        return replace(self._search, kept_scale=kept, small_side=_SMALL_SHARE * self._object_size)
+
+    def learn(self, found: "Detections") -> None:
+        """From the result of `next`. Until it has seen an object, it expects the trained size."""
+        size = found.size[1], found.size[0]
+        (*_, usual) = replace(self._search, sizes=(1, 1)).needed_scales(size)
+        self._frames, self._usual = self._frames + 1, usual * TOLERATED
+        # A box that the frame cuts says nothing of its object's size.
+        is_whole = (found.boxes[:, :2] > 1).all(axis=1) & (
+            found.boxes[:, 2:] < np.subtract(size, 1)
+        ).all(axis=1)
+        areas = boxes.areas(found.boxes[is_whole & (found.scores > SURE_SCORE)])
+        if len(areas):
+            wanted = _LARGE_SHARE * self._object_size / math.sqrt(areas.min())
+            self._scales[-1] = max(self._scales[-1], wanted)

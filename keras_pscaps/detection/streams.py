@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 from tqdm import tqdm
 
-from keras_pscaps.data.clips.reading import Clip, FilePictures, Frame
+from keras_pscaps.data.clips.reading import Clip, FilePictures
 from keras_pscaps.data.clips.sources import is_video
 from keras_pscaps.data.decode import UnreadableImageError
 from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.search import StreamSearch
 
 if TYPE_CHECKING:
     from keras_pscaps.detection.detector import Detector
@@ -24,21 +25,25 @@ def each_frame(
     detector: "Detector", clip: Clip, **options: Any
 ) -> Generator[Detections, None, None]:
     """The next frame is not read before it is wanted."""
-    searched: list[Frame] = []
+    find = frame_finder(detector, **options)
     pictures = FilePictures(clip.source) if clip.is_file else None
-
-    def images(frames: Iterator[Frame]) -> Iterator[Image.Image]:
-        for frame in frames:
-            searched.append(frame)
-            yield frame.image
-
     with closing(iter(clip)) as frames:
-        for found in detector.each(images(frames), **options):
-            frame = searched.pop(0)
-            picture = pictures.lent(frame) if pictures else frame.image
+        for frame in frames:
+            found, picture = find(frame.image), pictures.lent(frame) if pictures else frame.image
             yield replace(
                 found, file=clip.name, frame=frame.number, time=frame.time, _image=picture
             )
+
+
+def frame_finder(detector: "Detector", **options: Any) -> Callable[[Image.Image], Detections]:
+    """Searches the frames of one clip in order, and keeps the scale that suits them."""
+    stream = StreamSearch(detector.search(**options), detector.info["grid"]["object_size"])
+
+    def find(image: Image.Image) -> Detections:
+        stream.learn(found := detector.find(image, stream.next()))
+        return found
+
+    return find
 
 
 def holds_video(images: Any) -> bool:
@@ -50,17 +55,19 @@ def holds_video(images: Any) -> bool:
     )
 
 
-def each_result(detector: "Detector", images: Any, **options: Any) -> Iterator[Detections]:
+def each_result(
+    detector: "Detector", images: Any, skip_corrupt: bool, **options: Any
+) -> Iterator[Detections]:
     """`Detector.each`, for whatever `holds_video`."""
     if isinstance(images, list | tuple):
         for item in images:
-            yield from detector.each(item, **options)
+            yield from detector.each(item, skip_corrupt=skip_corrupt, **options)
         return
     try:
         clip = images if isinstance(images, Clip) else Clip(images)
-        yield from each_frame(detector, clip, **options | {"skip_corrupt": False})
+        yield from each_frame(detector, clip, **options)
     except UnreadableImageError as error:
-        if not options.get("skip_corrupt"):
+        if not skip_corrupt:
             raise
         warnings.warn(str(error), stacklevel=2)
 

@@ -110,9 +110,9 @@ class GraphDetector:
 
     def _search_pyramid(self, image: Tensor) -> tuple[GraphFinds, Tensor]:
         """The finds, and a number that is above zero if a limit may have cost any."""
-        whole, trained = tf.unstack(tf.shape(image)[:2]), self.search.scale
+        whole = tf.unstack(tf.shape(image)[:2])
         sides = tf.cast(whole, tf.float64)
-        factors, needed = _pyramid(sides[0] * sides[1], self.search)
+        factors, needed, hopeful = _pyramid(sides[0] * sides[1], self.search)
         count = _count(self.most_pixels - sides[0] * sides[1] * factors * factors)
         tf.debugging.Assert(count > 0, ["This image is too large to search. Scale it down."])
         # ONNX has no assertions, and there a slow answer is better than an empty one.
@@ -120,11 +120,14 @@ class GraphDetector:
 
         def is_wanted(level: Tensor, found: GraphFinds) -> Tensor:
             at = tf.minimum(level, tf.size(factors) - 1)
+            spans = (found.boxes[:, 2:] - found.boxes[:, :2]) * tf.cast(
+                factors[tf.maximum(level - 1, 0)], tf.float32
+            )
+            is_small = spans[:, 0] * spans[:, 1] < self.search.small_side**2
             is_doubtful = (found.levels == level - 1) & (found.scores >= scales.DOUBTFUL_SCORE)
-            is_spent = ~needed[at] & ~tf.reduce_any(is_doubtful)
             is_sure = tf.reduce_any(found.scores > scales.SURE_SCORE)
-            is_too_fine = factors[at] > trained * scales.TOLERATED
-            return (level < tf.size(factors)) & ~(is_spent & (is_sure | is_too_fine))
+            has_reason = tf.reduce_any(is_doubtful & is_small) | (hopeful[at] & ~is_sure)
+            return (level < tf.size(factors)) & ((level < 1) | needed[at] | has_reason)
 
         def goes_on(level: Tensor, found: GraphFinds, _: Tensor) -> Tensor:
             return (level < count) & is_wanted(level, found)
@@ -185,8 +188,8 @@ def _places_for(scores: Tensor) -> Tensor:
     return tf.minimum(tf.maximum(_count(scores), 1), MOST_OBJECTS)
 
 
-def _pyramid(pixels: Tensor, search: Search) -> tuple[Tensor, Tensor]:
-    """Each level's factor, from the coarsest, and whether it is needed."""
+def _pyramid(pixels: Tensor, search: Search) -> tuple[Tensor, Tensor, Tensor]:
+    """The fields of each `Level`, from the coarsest."""
     count_to = partial(tf.range, dtype=tf.float64)
     ratio: Any = tf.ones((), tf.float64)
     if search.photo_side:
@@ -201,7 +204,9 @@ def _pyramid(pixels: Tensor, search: Search) -> tuple[Tensor, Tensor]:
         [lowest - coarser + count_to(coarser), middle, highest + 1 + count_to(finer)], 0
     )
     factors = search.scale * 2**every
-    if not search.anywhere:
-        return factors, every <= octaves + finer + math.log2(scales.TOLERATED)
     factors = factors[: _count(min(search.finest, 1e9) * (1 + 1e-9) - factors)]
-    return factors, factors * factors * pixels <= scales.ALWAYS_SEARCHED_PIXELS
+    hopeful, searched = factors <= search.scale * scales.TOLERATED, factors * factors * pixels
+    if not search.anywhere:
+        return factors, every <= octaves + finer + math.log2(scales.TOLERATED), hopeful
+    hopeful |= searched <= scales.HOPEFUL_PIXELS
+    return factors, searched <= search.searched_pixels, hopeful

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_pscaps.detection.search import Search
+from keras_pscaps.detection.detections import Detections
+from keras_pscaps.detection.peaks import Finds
+from keras_pscaps.detection.scales import search_pyramid
+from keras_pscaps.detection.search import Search, StreamSearch
 from keras_pscaps.serving.detecting import _pyramid
 
 
-def search_for(scale, photo_side):
-    plan = {"scale": scale, "photo_side": photo_side, "anywhere": True}
-    return Search.of({"threshold": 0.5, "turns": 0, "plan": plan})
+def search_for(scale, photo_side, **more):
+    plan = more | {"scale": scale, "photo_side": photo_side, "anywhere": True}
+    return Search.of({"threshold": 0.5, "turns": 0, "plan": plan, "grid": {"object_size": 64}})
 
 
 def test_objects_from_a_tenth_to_several_times_their_size_have_a_level():
@@ -23,7 +26,42 @@ def test_objects_from_a_tenth_to_several_times_their_size_have_a_level():
 @pytest.mark.parametrize("size", [(64, 48), (1360, 800), (4000, 3000)])
 def test_an_export_searches_the_same_levels(scale, photo_side, size):
     search = search_for(scale, photo_side)
-    factors, needed = _pyramid(tf.constant(np.prod(size), tf.float64), search)
+    factors, needed, hopeful = _pyramid(tf.constant(np.prod(size), tf.float64), search)
     levels = search.levels(size)
     assert factors.numpy().tolist() == pytest.approx([level.scale for level in levels])
     assert needed.numpy().tolist() == [level.needed for level in levels]
+    assert hopeful.numpy().tolist() == [level.hopeful for level in levels]
+
+
+def searched(search, sides, size=(800, 600)):
+    """The finest scale searched, and the finds, if a level sees objects of 30 to 120 pixels."""
+    scales = []
+
+    def at(scale):
+        scales.append(scale)
+        seen = [side for side in sides if 30 <= side * scale <= 120]
+        boxes = np.reshape([[2 * side, 9, 3 * side, 9 + side] for side in seen], (-1, 4))
+        return Finds(np.zeros(len(seen), int), np.full(len(seen), 0.9), boxes, np.zeros(len(seen)))
+
+    finds = search_pyramid(at, search.levels(size), search.small_side, weighed=False)
+    return max(scales), Detections(*finds[:3], ["thing"], size[::-1])
+
+
+@pytest.mark.parametrize(
+    ("sides", "finest", "count"),
+    [([160], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
+)
+def test_a_small_model_searches_finer_only_with_a_reason(sides, finest, count):
+    scale, found = searched(search_for(0.25, 700, searched_pixels=150_000), sides)
+    assert (scale, len(found)) == (finest, count)
+
+
+def test_a_stream_keeps_its_scale_and_takes_up_a_new_one():
+    stream, scales, counts = StreamSearch(search_for(0.25, 700), 64), [], []
+    for frame in range(63):
+        scale, found = searched(stream.next(), [160] + [25] * (frame > 10))
+        stream.learn(found)
+        scales.append(scale)
+        counts.append(len(found))
+    assert scales == [2] + [0.5] * 59 + [2] * 3
+    assert counts == [1] * 60 + [2] * 3
