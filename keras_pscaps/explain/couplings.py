@@ -5,8 +5,9 @@ from typing import NamedTuple
 from keras import Layer, ops
 
 from keras_pscaps import routing
-from keras_pscaps.backends import Tensor
-from keras_pscaps.layers import Capsule, PrimaryCapsReshape, Reconstruction
+from keras_pscaps.backends import Tensor, pullback
+from keras_pscaps.layers import Capsule, ConvCapsule, PrimaryCapsReshape, Reconstruction, Squash
+from keras_pscaps.layers.masks import silenced
 from keras_pscaps.models.tracing import Step
 
 
@@ -14,11 +15,13 @@ class Stack(NamedTuple):
     """Capsule layers of which each feeds the next, and the features (B, ..., C) that feed them.
 
     `gives_scores` is false if further weights lie between the last capsules and the scores.
+    `slid` are the `ConvCapsule` layers that made the features, in order.
     """
 
     features: Tensor
     steps: list[Step]
     gives_scores: bool
+    slid: list[Step]
 
 
 def find_stack(steps: list[Step]) -> Stack | None:
@@ -41,31 +44,64 @@ def find_stack(steps: list[Step]) -> Stack | None:
         layer.weights and not isinstance(layer, Reconstruction) and not _holds(layer, routed[-1])
         for layer in later
     )
-    return Stack((cuts or routed)[0].inputs, routed, not weighs)
+    features = (cuts or routed)[0].inputs
+    return Stack(features, routed, not weighs, _slid(steps, features, routed[0].inputs.shape[-1]))
+
+
+def _slid(steps: list[Step], capsules: Tensor, size: int) -> list[Step]:
+    """The `ConvCapsule` layers in a row that made these capsules, which are of this size."""
+    for step in reversed(steps):
+        if step.outputs is capsules and isinstance(step.layer, Squash):
+            return _slid(steps, step.inputs, size)
+        is_slid = isinstance(step.layer, ConvCapsule) and step.layer.capsule_dim == size
+        if step.outputs is capsules and is_slid:
+            return [*_slid(steps, step.inputs, step.layer.kernel.shape[-1]), step]
+    return []
 
 
 def _holds(layer: Layer, step: Step) -> bool:
     return any(inner is step.layer for inner in layer._flatten_layers())
 
 
-def weights_of_inputs(stack: Stack) -> tuple[Tensor, Tensor]:
-    """For each first capsule, its ProbAM (B, N) and what it adds to each last capsule (B, N, M)."""
-    heat = shares = None
-    for layer, inputs, _, mask in reversed(stack.steps):
-        capsules, couplings = layer.route(inputs, mask)
-        agreement = layer.votes(inputs).agreement(routing.direction(capsules))
-        given = ops.relu(couplings * ops.transpose(agreement, (0, 2, 1)))
-        if shares is None:
-            heat, shares = routing.length(capsules), given
-        else:
-            # A hidden capsule hands its share down to its inputs, as each has added to it.
-            shares = ops.matmul(given / (ops.sum(given, axis=1, keepdims=True) + 1e-9), shares)
-        heat = ops.sum(couplings * ops.expand_dims(heat, 1), axis=-1)
-    return heat, shares
+def weights_of_places(stack: Stack, axes: int) -> tuple[Tensor, Tensor]:
+    """For each place of the first features, its ProbAM and what it adds to each last capsule.
+
+    The places lie along the first `axes` axes after the batch's.
+    """
+    values = None
+    for step in reversed(stack.steps):
+        values = _handed_down(values, step.layer, step.inputs, step.mask)
+    for step in reversed(stack.slid):
+        values = _handed_down_windows(values, step)
+    assert values is not None
+    features = stack.slid[0].inputs if stack.slid else stack.features
+    places = ops.shape(features)[: axes + 1]
+    summed = ops.sum(ops.reshape(values, (*places, -1, values.shape[-1])), -2)
+    return summed[..., 0], summed[..., 1:]
 
 
-def by_position(values: Tensor, features: Tensor, axes: int) -> Tensor:
-    """Sums (B, N, K) over the capsules at each position along the features' first `axes` axes."""
-    return ops.sum(
-        ops.reshape(values, (*ops.shape(features)[: axes + 1], -1, values.shape[-1])), -2
-    )
+def _handed_down(values: Tensor, layer: Capsule, inputs: Tensor, mask: Tensor = None) -> Tensor:
+    """From a layer's outputs to its inputs. A capsule's values are its heat and then its shares."""
+    capsules, couplings = layer.route(inputs, mask)
+    agreement = layer.votes(inputs).agreement(routing.direction(capsules))
+    given = ops.relu(couplings * ops.transpose(agreement, (0, 2, 1)))
+    if values is None:
+        heat, shares = routing.length(capsules), given
+    else:
+        # A hidden capsule hands its share down to its inputs, as each has added to it.
+        parts = given / (ops.sum(given, axis=1, keepdims=True) + 1e-9)
+        heat, shares = values[..., 0], ops.matmul(parts, values[..., 1:])
+    heat = ops.sum(couplings * ops.expand_dims(heat, 1), axis=-1, keepdims=True)
+    return ops.concatenate([heat, shares], axis=-1)
+
+
+def _handed_down_windows(values: Tensor, step: Step) -> Tensor:
+    layer, numbers = step.layer, values.shape[-1]
+    outputs, count, _, size = layer.kernel.shape
+    windows = layer.windows(layer.widen(silenced(step.inputs, step.mask)))
+    rows = ops.reshape(windows, (-1, count, size))
+    values = _handed_down(ops.reshape(values, (-1, outputs, numbers)), layer, rows)
+    # Cutting windows is linear, so its gradient adds up what a capsule gets from each of them.
+    blank = ops.zeros((*ops.shape(step.inputs)[:3], count // layer.kernel_size**2, numbers))
+    cut, added_up = pullback(layer.windows, blank)
+    return silenced(added_up(ops.reshape(values, ops.shape(cut))), step.mask)

@@ -6,7 +6,7 @@ from keras import activations, layers, ops
 
 from keras_pscaps.backends import Tensor, map_rows, pullback
 from keras_pscaps.errors import InputError
-from keras_pscaps.explain.couplings import by_position, find_stack, weights_of_inputs
+from keras_pscaps.explain.couplings import find_stack, weights_of_places
 from keras_pscaps.layers import BestWindow, Capsule, TurnedCopies
 from keras_pscaps.models.backbones.base import FEATURES
 from keras_pscaps.models.info import info_or_defaults
@@ -29,7 +29,9 @@ def has_couplings(model: keras.Model) -> bool:
     stack = find_stack(trace(model, ops.convert_to_tensor(blank))[1])
     if stack is None or len(stack.features.shape) < 4:
         return False
-    return None in image_shape(model) or tuple(stack.features.shape[1:3]) != (1, 1)
+    return (
+        None in image_shape(model) or bool(stack.slid) or tuple(stack.features.shape[1:3]) != (1, 1)
+    )
 
 
 def has_windows(model: keras.Model) -> bool:
@@ -67,11 +69,9 @@ class Explainer:
             return {"scores": scores, "heatmap": ops.max(maps, -1), "class_maps": maps}
         if not (stack := self.uses_couplings and find_stack(steps)):
             return self._grad_cam(images, scores, steps)
-        heat, shares = weights_of_inputs(stack)
-        heatmap = by_position(heat[..., None], stack.features, 2)[..., 0]
-        if not stack.gives_scores or shares.shape[-1] != scores.shape[-1]:
+        heatmap, maps = weights_of_places(stack, 2)
+        if not stack.gives_scores or maps.shape[-1] != scores.shape[-1]:
             return self._grad_cam(images, scores, steps) | {"heatmap": heatmap}
-        maps = by_position(shares, stack.features, 2)
         return {"scores": scores, "heatmap": heatmap, "class_maps": maps}
 
     def _grad_cam(self, images: Tensor, scores: Tensor, steps: list[Step]) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_pscaps.backends import Tensor
 from keras_pscaps.errors import InputError
-from keras_pscaps.explain.couplings import Stack, by_position, find_stack, weights_of_inputs
+from keras_pscaps.explain.couplings import Stack, find_stack, weights_of_places
 from keras_pscaps.layers.masks import silenced
 from keras_pscaps.models.parts import check_is_model
 from keras_pscaps.models.tracing import trace
@@ -68,8 +68,7 @@ def position_weights(model: keras.Model, inputs: Any) -> np.ndarray:
     """ProbAM for each position of a sequence, a set or a volume, with 1 for the largest."""
 
     def read(stack: Stack) -> tuple[Tensor]:
-        heat, axes = weights_of_inputs(stack)[0][..., None], len(stack.features.shape) - 2
-        return (by_position(heat, stack.features, axes)[..., 0],)
+        return weights_of_places(stack, 2 if stack.slid else len(stack.features.shape) - 2)[:1]
 
     (heat,) = _from_stack(model, inputs, read)
     return heat / np.maximum(heat.max(axis=tuple(range(1, heat.ndim)), keepdims=True), 1e-12)

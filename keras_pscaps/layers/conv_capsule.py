@@ -69,14 +69,19 @@ class ConvCapsule(FCCapsule):
         self.compute_output_shape(input_shape)
         self.input_spec = InputSpec(shape=(None, None, None, *input_shape[3:]))
 
-    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
-        inputs = silenced(inputs, mask)
-        _, count, _, size = self.kernel.shape
-        maps = ops.reshape(inputs, (-1, *ops.shape(inputs)[1:3], math.prod(inputs.shape[3:])))
+    def windows(self, maps: Tensor) -> Tensor:
+        """What each window holds of a map (B, H, W, ...): (B, h, w, N, numbers for each input)."""
+        maps = ops.reshape(maps, (-1, *ops.shape(maps)[1:3], math.prod(maps.shape[3:])))
         if self.padding == "same":
             border = ((self.kernel_size - 1) // 2, self.kernel_size // 2)
             maps = ops.pad(maps, ((0, 0), border, border, (0, 0)))
-        windows = patches(maps, self.kernel_size, self.strides)
+        windows, count = patches(maps, self.kernel_size, self.strides), self.kernel.shape[1]
+        size = self.kernel_size**2 * maps.shape[-1] // count
+        return ops.reshape(windows, (-1, *ops.shape(windows)[1:3], count, size))
+
+    def call(self, inputs: Tensor, mask: Tensor = None) -> Tensor:
+        _, count, _, size = self.kernel.shape
+        windows = self.windows(silenced(inputs, mask))
         capsules, couplings = (
             ops.reshape(part, (-1, *ops.shape(windows)[1:3], *ops.shape(part)[1:]))
             for part in self.route(ops.reshape(windows, (-1, count, size)))

@@ -40,6 +40,25 @@ def test_probam_follows_stacked_layers():
     assert_close(kp.probam(model, values), heat / heat.max(axis=(1, 2), keepdims=True), 1e-3)
 
 
+@pytest.mark.parametrize(("padding", "side"), [("valid", 2), ("same", 3)])
+def test_probam_follows_a_conv_capsule_to_its_inputs(padding, side):
+    slid = kp.ConvCapsule(2, 4, 3, 2, padding, input_dim=2, kernel_initializer="he_normal")
+    head = [kp.PrimaryCapsReshape(4, 9), kp.PSCapsule(3, 4), kp.CapsuleLength()]
+    model, values = keras.Sequential([keras.Input((5, 5, 4)), slid, *head]), 9 * normal(2, 5, 5, 4)
+    last = kp.look_inside(model, values).couplings[:, -1]
+    above = (last @ to_numpy(model(values))[..., None]).reshape(2, side, side, 2, 1)
+    twin = kp.ConvCapsule.from_config(slid.get_config() | {"return_couplings": True})
+    twin.build(values.shape)
+    twin.set_weights(slid.get_weights())
+    handed = (to_numpy(twin(values)[1]) @ above).reshape(2, side, side, 3, 3, 2).sum(axis=-1)
+    heat = np.zeros((2, 7, 7))
+    for y, x in np.ndindex(side, side):
+        heat[:, 2 * y : 2 * y + 3, 2 * x : 2 * x + 3] += handed[:, y, x]
+    heat = heat[:, 1:6, 1:6] if padding == "same" else heat[:, :5, :5]
+    heat -= heat.min(axis=(1, 2), keepdims=True)
+    assert_close(kp.probam(model, values), heat / heat.max(axis=(1, 2), keepdims=True), 1e-3)
+
+
 def test_a_routing_cannot_be_changed_behind_the_models_back():
     given = kp.KMeansRouting(2)
     layer = kp.PSCapsule(3, 4, given)
