@@ -18,16 +18,19 @@ from keras_pscaps.reporting.robustness import save_robustness_plot
 PAGE = DOCS / "results.md"
 
 
-def with_tables(page: str) -> str:
-    """Puts each table under the comment that names it, such as `<!-- mnist accuracy -->`."""
+def marked_tables() -> dict[str, str]:
+    """Each table in Markdown, under the comment that names it, such as `<!-- ablation -->`."""
     tables = pretrained.tables() | comparisons.tables() | recipe.tables() | detection.tables()
-
-    def table(marker: re.Match[str]) -> str:
-        header, *rows = tables[marker[1]]
+    marked = {}
+    for name, (header, *rows) in ((k, table) for k, table in tables.items() if len(table) > 1):
         lines = [f"| {' | '.join(map(str, r))} |\n" for r in (header, ["---"] * len(header), *rows)]
-        return f"<!-- {marker[1]} -->\n\n{''.join(lines)}\n"
+        marked[name] = f"<!-- {name} -->\n\n{''.join(lines)}\n"
+    return marked
 
-    return re.sub(r"<!-- (.+) -->\n\n((\|.*\n)+\n)?", table, page)
+
+def with_tables(page: str) -> str:
+    tables = marked_tables()
+    return re.sub(r"<!-- (.+) -->\n\n((\|.*\n)+\n)?", lambda marker: tables[marker[1]], page)
 
 
 def write_tables_and_plots() -> None:
@@ -59,6 +62,7 @@ def main() -> None:
     placing.add_argument("folder", type=Path)
     placing.add_argument("--suffix", default="", help="the end of each row's title")
     commands.add_parser("tables", help="write the tables and plots")
+    commands.add_parser("show", help="print every table, also those that the page leaves out")
     args = parser.parse_args()
     if args.command == "measure":
         pretrained.measure(args.name, args.run)
@@ -68,6 +72,8 @@ def main() -> None:
         detection.keep(args.table, args.row, args.run, args.scores, args.cost)
     elif args.command == "places":
         detection.keep_places(args.table, args.folder, args.suffix)
+    elif args.command == "show":
+        print(*marked_tables().values(), sep="")
     else:
         write_tables_and_plots()
 

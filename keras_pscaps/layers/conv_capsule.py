@@ -29,7 +29,7 @@ class ConvCapsule(FCCapsule):
             each position is cut.
         **kwargs: The routing and kernel options of `Capsule`.
 
-    >>> ConvCapsule(6, 8, 3, strides=2)(np.ones((2, 9, 7, 4, 16))).shape
+    >>> tuple(ConvCapsule(6, 8, 3, strides=2)(np.ones((2, 9, 7, 4, 16))).shape)
     (2, 4, 3, 6, 8)
     """
 

@@ -14,7 +14,7 @@ class FCCapsule(Capsule):
     Maps (B, N, in) to (B, M, out) for one fixed N. The kernel is (M, N, out, in). See `Capsule`
     for the arguments.
 
-    >>> FCCapsule(10, 8)(np.ones((2, 32, 32))).shape
+    >>> tuple(FCCapsule(10, 8)(np.ones((2, 32, 32))).shape)
     (2, 10, 8)
     """
 

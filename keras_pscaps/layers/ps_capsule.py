@@ -9,7 +9,7 @@ class PSCapsule(Capsule):
 
     Maps (B, N, in) to (B, M, out). The kernel is (M, out, in). See `Capsule` for the arguments.
 
-    >>> PSCapsule(10, 8)(np.ones((2, 98, 32))).shape
+    >>> tuple(PSCapsule(10, 8)(np.ones((2, 98, 32))).shape)
     (2, 10, 8)
     """
 

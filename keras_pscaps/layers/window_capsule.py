@@ -26,7 +26,7 @@ class WindowCapsule(PSCapsule):
         gain: A constant factor on the input capsules.
         **kwargs: The routing and kernel options of `Capsule`.
 
-    >>> WindowCapsule(10, 8)(np.ones((2, 5, 7, 64))).shape
+    >>> tuple(WindowCapsule(10, 8)(np.ones((2, 5, 7, 64))).shape)
     (2, 5, 7, 10, 8)
     """
 

@@ -104,7 +104,7 @@ def exported(digits, tmp_path_factory):
 def test_every_format_finds_what_detect_finds(exported, monkeypatch):
     folder, expected, said = exported
     assert len(re.findall(r"finds 6 .* export finds 6\.", said)) == 3
-    assert [len(found) for found in expected[:3]] == [6, 2, 0]
+    assert [len(found) for found in expected] == [6, 2, 0, 6]
     monkeypatch.chdir(folder)
     run_python(SERVE)
     for name, count in {"pixels": 3, "files": 4, "onnx": 3, "litert": 1}.items():

@@ -95,6 +95,16 @@ def test_an_object_on_a_seam_is_found_once(detector):
     assert_finds(found, objects, true_boxes)
 
 
+def test_tiles_give_the_scores_of_the_whole_photo(detector, monkeypatch):
+    objects = [(i % 3, 20 + 43 * (i % 11), 20 + 47 * (i // 11)) for i in range(77)]
+    photo, true_boxes = draw(objects, (480, 330))
+    (whole,) = detector(photo)
+    monkeypatch.setattr(detector, "_tile", 288)
+    (tiled,) = detector(photo)
+    assert_finds(tiled, objects, true_boxes)
+    assert_close(np.sort(tiled.scores), np.sort(whole.scores), 0.01)
+
+
 def test_the_command_exports_in_int8_from_the_runs_own_photos(run, cli):
     status, path, messages = cli("export", "--model", run.path, "--format", "litert", "--int8")
     assert (status, path.strip()) == (0, "model.tflite")
