@@ -12,6 +12,7 @@ NO_OBJECT = -1
 _PEERS, _OTHERS = 6, 10
 _MOST_BACKGROUND_PLACES = 5000
 _SHARE_OF_PEAK = 0.45
+_FEW_PHOTOS, _IN_DOUBT = range(3, 17), 0.3
 # A guess is a stage, such as a board or a tray, if it takes this much of the photo, and what is new
 # on it takes this little of it and moves this far, as a share of its side.
 _STAGE_AREA, _ACTOR_AREA, _ACTOR_MOVES = 0.1, 0.12, 0.12
@@ -44,7 +45,13 @@ def guess_objects(looks: Sequence[Look], labels: np.ndarray) -> list[Guess]:
     masks = [mask & ~empty for mask, empty in zip(masks, is_empty, strict=True)]
     outside = [~ndimage.binary_dilation(ndimage.binary_fill_holes(m)) | rim(m) & ~m for m in masks]
     score = learn_objects(grids, masks, outside)
-    return [Guess(score(g), float(c.apart.max())) for g, c in zip(grids, clues, strict=True)]
+    scores = [score(grid) for grid in grids]
+    for row in range(len(looks)) if len(looks) in _FEW_PHOTOS else ():
+        # Among few photos, the regression learns each one's own mistakes by heart.
+        others = ([*each[:row], *each[row + 1 :]] for each in (grids, masks, outside))
+        theirs = learn_objects(*others)(grids[row])
+        np.maximum(scores[row], theirs, out=scores[row], where=scores[row] > _IN_DOUBT)
+    return [Guess(own, float(c.apart.max())) for own, c in zip(scores, clues, strict=True)]
 
 
 def _clues(

@@ -8,8 +8,9 @@ from PIL import Image, ImageDraw
 from keras_pscaps.cutouts.bank import Bank
 from keras_pscaps.cutouts.filling import Filler, Single
 from keras_pscaps.cutouts.finder import doubtful, find_objects
+from keras_pscaps.cutouts.guessing import guess_objects
 from keras_pscaps.cutouts.outlining import outline_by_colour
-from keras_pscaps.cutouts.places import describe_colours
+from keras_pscaps.cutouts.places import Look, describe_colours, heaviest_part
 from keras_pscaps.data import boxes
 
 LABELS = np.arange(12) % 3
@@ -87,3 +88,18 @@ def test_transparency_is_the_mask(tmp_path):
     (cut_out,) = Bank(tmp_path / "run").cut_outs(["a/b"])
     assert cut_out.path.parent.parent == bank.folder
     assert np.array_equal(cut_out.pixels()[..., 3], np.asarray(ring)[10:60, 30:80, 3])
+
+
+def test_among_few_photos_the_others_complete_an_object_whose_middle_has_no_edges():
+    rng, is_object = np.random.default_rng(0), np.pad(np.ones((10, 3), bool), ((1, 1), (3, 3)))
+    table, thing = rng.normal(size=(2, 200))
+    looks = []
+    for _ in range(4):
+        own = rng.normal(size=(2, 200)).repeat(6, axis=0)[:, None] * is_object[..., None]
+        grid = np.where(is_object[..., None], thing, table) + 0.5 * own
+        grid += 0.6 * rng.normal(size=grid.shape)
+        grid /= np.linalg.norm(grid, axis=-1, keepdims=True)
+        looks.append(Look(grid, grid, np.ones(is_object.shape)))
+    looks[0].near_edges[4:6] = 0
+    for guess in guess_objects(looks, np.zeros(4, int)):
+        assert (heaviest_part(guess.scores, 0.5) == is_object).all()
