@@ -95,7 +95,7 @@ def print_table(title: str, rows: list[dict[str, Any]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help=f"of {', '.join(SUITES)} (the first five)")
-    parser.add_argument("--models", type=Path, nargs="+", help="detectors' run folders")
+    parser.add_argument("--models", type=Path, nargs="+", help="detectors' run folders or exports")
     parser.add_argument("--data", type=Path, help="their photos with boxes")
     parser.add_argument("--peers", type=Path, help="the Python of the peers' environment")
     parser.add_argument("--rounds", type=int, default=7)

@@ -159,43 +159,45 @@ def winograd_races() -> Iterator[Race]:
             ]  # fmt: skip
 
 
-def _scored_files(data: str) -> tuple[list[str], int]:
+def _scored_files(data: Path, count: int) -> tuple[list[str], int]:
     import keras_pscaps as kp
+    from keras_pscaps.data.split import evenly_spread
 
-    boxed = kp.load_dataset(data)
-    return [photo.file for photo in boxed.split(boxed.scored_split)], boxed.num_classes
+    boxed = kp.load_dataset(data.absolute(), task="detect")
+    photos = evenly_spread(boxed.split(boxed.scored_split), count)
+    return [photo.file for photo in photos], boxed.num_classes
 
 
 def detect_races(models: list[Path], data: Path, peers: Path) -> Iterator[Race]:
-    files, classes = _scored_files(str(data))
-    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
-    contenders = [
-        Contender(name, "yolo.photos", arguments, offline, True, str(peers.absolute()))
-        for name, square in (("YOLO11n", True), ("YOLO11n, cut to the photo", False))
-        for arguments in [{"files": files, "classes": classes, "square": square}]
-    ]
-    forms: dict[str, dict[str, Any]] = {
-        "kp.Detector": {"form": None},
-        "ONNX": {"form": "onnx"},
-        "LiteRT": {"form": "litert"},
-        "LiteRT int8": {"form": "litert", "int8": True},
+    files, classes = _scored_files(data, 20)
+    # OpenVINO sends no usage figures where `CI` is set.
+    offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "CI": "true"}
+    rivals = {
+        "YOLO11n": {"int8": False, "runtime": "onnx"},
+        "YOLO11n, int8": {"int8": True, "runtime": "onnx"},
+        "YOLO11n, int8, OpenVINO": {"int8": True, "runtime": "openvino"},
     }
+    work = {"files": files, "classes": classes}
+    contenders = [
+        Contender(name, "yolo.photos", work | form, offline, True, str(peers.absolute()))
+        for name, form in rivals.items()
+    ]
     for model in models:
-        source = {"model": str(model.absolute()), "data": str(data.absolute())}
-        for name, form in forms.items():
-            contenders.append(
-                Contender(f"{model.name}, {name}", "detecting.photos", source | form, ONEDNN_ON)
-            )
+        source = {"model": str(model.absolute()), "data": str(data.absolute()), "files": files}
+        contenders.append(Contender(model.name, "detecting.photos", source, ONEDNN_ON))
     yield "Photo in, boxes out, photos/s", contenders
 
 
 def large_photo_races(models: list[Path], data: Path) -> Iterator[Race]:
-    files, _ = _scored_files(str(data))
+    files, _ = _scored_files(data, 4)
     for model in models:
         source = {"model": str(model.absolute()), "files": files}
-        yield f"24 megapixels, {model.name}, photos/s", [
-            Contender(name, "detecting.large_photo", source | {"apart": apart}, ONEDNN_ON, apart)
-            for name, apart in (("separate tiles", True), ("one photo", False))
+        yield f"The same pictures at two sizes, {model.name}, photos/s", [
+            Contender(
+                f"{size} megapixel(s)", "detecting.resized_photo", source | {"megapixels": size},
+                ONEDNN_ON, baseline=size == 1,
+            )
+            for size in (1, 12)
         ]  # fmt: skip
 
 
