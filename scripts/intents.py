@@ -18,19 +18,18 @@ from keras import layers, ops
 import keras_pscaps as kp
 
 PADDING, UNKNOWN = 0, 1
-EPOCHS, BATCH = 3, 64
+EPOCHS, BATCH, HIDDEN_WORDS, LONGEST = 6, 64, 0.1, 24
 
 
 class Settings(NamedTuple):
-    """`hidden` is the share of the words that are hidden in training."""
+    """`depth` counts the convolutions."""
 
-    width: int
-    hidden: float
+    depth: int
     negative_weight: float
 
 
-GRID = [Settings(*each) for each in itertools.product((1, 3), (0.1, 0.3), (0.5, 2.0))]
-CHOSEN = {"capsules": Settings(3, 0.1, 2.0), "max_pool": Settings(3, 0.1, 0.5)}
+GRID = [Settings(*each) for each in itertools.product((1, 2), (0.5, 2.0))]
+CHOSEN = {"capsules": Settings(2, 2.0), "max_pool": Settings(2, 0.5)}
 
 
 class Requests:
@@ -58,7 +57,9 @@ def build(head: str, requests: Requests, settings: Settings) -> keras.Model:
     is_word = ops.not_equal(words, PADDING)
     keep = ops.expand_dims(ops.cast(is_word, "float32"), -1)
     x = layers.Dropout(0.3)(layers.Embedding(len(requests.numbers) + 2, 64)(words)) * keep
-    x = layers.Conv1D(128, settings.width, padding="same", activation="relu")(x)
+    x = layers.Conv1D(128, 3, padding="same", activation="relu")(x)
+    for _ in range(settings.depth - 1):
+        x += layers.Conv1D(128, 3, padding="same", activation="relu")(layers.Dropout(0.2)(x) * keep)
     if head == "capsules":
         capsules = kp.PrimaryCapsReshape(32)(x, mask=is_word)
         scores = kp.CapsuleLength()(kp.PSCapsule(classes, 8)(capsules))
@@ -71,11 +72,12 @@ def train(head: str, requests: Requests, settings: Settings, seed: int) -> keras
     keras.utils.set_random_seed(seed)
     rng, (words, labels) = np.random.default_rng(seed), requests.arrays("train")
     assert (labels.sum(axis=1) == 1).all(), "every training request must have one intent"
+    words = words[:, :LONGEST]
     model, steps = build(head, requests, settings), EPOCHS * len(words) // BATCH
     optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(5e-3, steps))
     model.compile(optimizer, kp.MarginLoss(negative_weight=settings.negative_weight))
     rows = np.concatenate([rng.permutation(len(words)) for _ in range(EPOCHS)])
-    is_hidden = (rng.random(words[rows].shape) < settings.hidden) & (words[rows] != PADDING)
+    is_hidden = (rng.random(words[rows].shape) < HIDDEN_WORDS) & (words[rows] != PADDING)
     shown = np.where(is_hidden, UNKNOWN, words[rows])
     model.fit(shown, labels[rows], BATCH, shuffle=False, verbose=0)
     return model
