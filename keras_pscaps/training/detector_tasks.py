@@ -23,7 +23,7 @@ def detection_task(
     is_resumed: bool,
 ) -> DetectionTask:
     if config.forget is not None:
-        return TeachingTask(config, folder, known, say)
+        return TeachingTask(config, folder, known, say, is_resumed)
     info = model_info(known) if known else {}
     on_boxes = is_resumed and not info["plan"].get("anywhere")
     source = load_source(config, not folder.labelling.exists() if on_boxes else None)

@@ -41,15 +41,17 @@ class TeachingTask(CutOutTask):
         folder: RunFolder,
         known: keras.Model | None,
         say: Callable[[str], None],
+        is_resumed: bool,
     ) -> None:
         assert known
+        self._is_resumed = is_resumed
         self._old, self._model = model_info(known), known
         source = load_source(config, is_whole=False) if config.data else None
         super().__init__(source or Source(BoxData([], {}), "given"), config, folder, known, say)
 
     def load(self) -> None:
         old, forgotten = self._old["class_names"], self.config.forget or ()
-        for name in forgotten if not self.folder.checkpoint.exists() else ():
+        for name in () if self._is_resumed else forgotten:
             check_choice("class to forget", name, old)
         # A crop's folder spells out the characters that a folder's name cannot hold.
         by_folder = {class_folder(name): name for name in old}
@@ -79,13 +81,12 @@ class TeachingTask(CutOutTask):
         return {"scenes": recipe | old | poses, "lesson": self.lesson}
 
     def fill_bank(self) -> list[Single]:
-        # A resumed run's model is its own, and has this lesson's number already.
-        is_resumed = self.folder.checkpoint.exists()
-        if not is_resumed:
+        if not self._is_resumed:
             self._inherit(taught_run(self.config.from_model))
-        self.lesson = self.filler.lesson = self._old.get("lesson", 0) + (not is_resumed)
+        # A resumed run's model is its own, and has this lesson's number already.
+        self.lesson = self.filler.lesson = self._old.get("lesson", 0) + (not self._is_resumed)
         singles = self._add(self.data_as_photos(), self._boxes)
-        if self._unlabelled and not is_resumed:
+        if self._unlabelled and not self._is_resumed:
             self.label_photos(self._model)
         self._unlabelled = []
         return singles
