@@ -183,17 +183,18 @@ class Detector:
                 f"{picture.name}: at a scale of {scale:g}, a photo of {size[0]}×{size[1]} is past "
                 f"the limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."
             )
-        at_scale = partial(self._search, picture, min(search.threshold, DOUBTFUL_SCORE))
+        at_scale = partial(self._search, picture, search)
         finds = search_pyramid(at_scale, levels, search.small_side, weighed=not search.anywhere)
         return finds.rows(finds.scores >= search.threshold)
 
-    def _search(self, picture: Picture, threshold: float, scale: float) -> Finds:
+    def _search(self, picture: Picture, search: Search, scale: float) -> Finds:
         image, mode = picture.at(scale), "L" if self.info["input_shape"][2] == 1 else "RGB"
         image = image if image.mode == mode else image.convert(mode)
         width, height = (max(1, round(side * scale)) for side in picture.size)
         run, size, framed = self._network.windows, (width, height), is_framed(self.info)
         windows = stitched_windows(run, image, size, self._grid, self._tile, framed)
-        finds = find_peaks(windows, self._grid, threshold, size)
+        least = min(search.threshold, DOUBTFUL_SCORE)
+        finds = find_peaks(windows, self._grid, least, size, search.frame_share)
         factors = np.tile(np.divide(picture.size, size), 2)
         return one_for_each_object(finds._replace(boxes=(finds.boxes * factors).round(2)))
 

@@ -18,6 +18,8 @@ Array: TypeAlias = Any
 _SAME_OBJECT_IOU = 0.55
 _PART_SHARE = 0.7
 _NARROWEST_BOX = 1
+# No box spans this share of its picture.
+NO_FRAME = 2.0
 
 
 class Finds(NamedTuple):
@@ -42,17 +44,20 @@ def peak_scores(windows: Array, least: float, xp: Any = np) -> Array:
 
 
 def placed(
-    peaks: Array, cells: Array, grid: WindowGrid, edges: Array, xp: Any = np
+    peaks: Array, cells: Array, grid: WindowGrid, edges: Array, frame_share: float, xp: Any = np
 ) -> tuple[Array, Array]:
-    """The boxes of the windows `peaks` at the (x, y) `cells`, and whether each is wide enough.
+    """The boxes of the windows `peaks` at the (x, y) `cells`, and whether each can be an object's.
 
-    `edges` is the searched picture's (width, height, width, height).
+    `edges` is the searched picture's (width, height, width, height). A box that spans `frame_share`
+    of both is the picture's own outline.
     """
     centres = grid.offset + grid.stride * cells + grid.step_unit * peaks[:, 2:4]
     halves = grid.object_size / 2 * xp.exp(xp.clip(peaks[:, 4:6], -8, 8))
     corners = xp.concatenate([centres - halves, centres + halves], axis=1)
     corners = xp.minimum(xp.maximum(corners, 0.0), edges)
-    return corners, xp.min(corners[:, 2:] - corners[:, :2], axis=1) >= _NARROWEST_BOX
+    sides = corners[:, 2:] - corners[:, :2]
+    is_inside = xp.min(sides / edges[:2], axis=1) < frame_share
+    return corners, (xp.min(sides, axis=1) >= _NARROWEST_BOX) & is_inside
 
 
 def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> Array:
@@ -74,12 +79,19 @@ def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> A
     return xp.maximum(as_same, across_levels * (shared - _PART_SHARE * xp.minimum(*areas)))
 
 
-def find_peaks(windows: np.ndarray, grid: WindowGrid, least: float, size: tuple[int, int]) -> Finds:
+def find_peaks(
+    windows: np.ndarray,
+    grid: WindowGrid,
+    least: float,
+    size: tuple[int, int],
+    frame_share: float = NO_FRAME,
+) -> Finds:
     """The finds in the map of a picture of this (width, height)."""
     rows, columns = np.nonzero(peak_scores(windows, least))
     peaks = windows[rows, columns].astype(float)
-    corners, is_wide = placed(peaks, np.stack([columns, rows], axis=1), grid, np.tile(size, 2))
-    return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], corners, peaks[:, -1]).rows(is_wide)
+    cells = np.stack([columns, rows], axis=1)
+    corners, is_object = placed(peaks, cells, grid, np.tile(size, 2), frame_share)
+    return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], corners, peaks[:, -1]).rows(is_object)
 
 
 def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds:

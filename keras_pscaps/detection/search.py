@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keras_pscaps.data import boxes
+from keras_pscaps.detection.peaks import NO_FRAME
 from keras_pscaps.detection.scales import (
     ANY_SIZES,
     FINEST_SCALE,
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 _SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
 # Larger than any box, and still a number that JSON and a graph can hold.
 _ANY_SIDE = 1e6
+# As shares of a photo's side: a box that is its outline, and an object that it is cropped to.
+_FRAME_SHARE, _CROPPED_SHARE = 0.85, 0.75
 _FRAMES_BETWEEN_FULL_SEARCHES, _FULL_SEARCHES_REMEMBERED = 60, 3
 
 
@@ -41,7 +44,8 @@ class Search:
 
     No level is finer than `finest`. With `anywhere`, a find's score is its own, whatever else its
     level shows, and every level of up to `searched_pixels` is needed. See `search_pyramid` for
-    `small_side`. A stream sets `kept_scale`, above which it searches only with a reason.
+    `small_side`, and `placed` for `frame_share`. A stream sets `kept_scale`, above which it
+    searches only with a reason.
     """
 
     threshold: float
@@ -52,6 +56,7 @@ class Search:
     finest: float = math.inf
     searched_pixels: int = HOPEFUL_PIXELS
     small_side: float = _ANY_SIDE
+    frame_share: float = NO_FRAME
     kept_scale: float | None = None
 
     @classmethod
@@ -77,7 +82,9 @@ class Search:
         finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else math.inf
         pixels = info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS)
         small = _SMALL_SHARE * info["grid"]["object_size"] if anywhere else _ANY_SIDE
-        return cls(threshold, scale, plan.get("photo_side"), sizes, anywhere, finest, pixels, small)
+        frame = _frame_share(info) if anywhere else NO_FRAME
+        side = plan.get("photo_side")
+        return cls(threshold, scale, side, sizes, anywhere, finest, pixels, small, frame)
 
     def levels(self, size: tuple[int, int]) -> list[Level]:
         levels = pyramid(size, self.scale, self.photo_side, self.sizes)
@@ -103,6 +110,16 @@ class Search:
         height, width = (max(1, round(side * factor)) for side in photo_size)
         scale, finest = self.scale / factor, self.finest / factor
         return replace(self, scale=scale, photo_side=None, finest=finest), (height, width)
+
+
+def _frame_share(info: "ModelInfo") -> float:
+    """Shrunk to one object's size, a pale table with a few things on it looks like a card.
+
+    So a whole photo is an object only for a model that learnt from photos cropped to theirs.
+    """
+    plan = info["plan"]
+    share = info["grid"]["object_size"] / (plan["scale"] * plan["photo_side"])
+    return _FRAME_SHARE if share < _CROPPED_SHARE else NO_FRAME
 
 
 class StreamSearch:

@@ -172,12 +172,12 @@ class GraphDetector:
         best = tf.gather(tf.reshape(windows, (-1, windows.shape[-1])), cells)
         place = tf.cast(tf.stack([cells % columns, cells // columns], axis=1), tf.float32)
         edges, whole_edges = (tf.cast([*s[::-1]] * 2, tf.float32) for s in (size, whole))
-        boxes, is_wide = peaks.placed(best, place, grid, edges, ops)
+        boxes, is_object = peaks.placed(best, place, grid, edges, self.search.frame_share, ops)
         labels = tf.cast(best[:, 1], tf.int32)
         levels = tf.zeros_like(labels) + level
         found = GraphFinds(labels, scores, boxes * whole_edges / edges, best[:, -1], levels)
         left = _count(every - threshold) - _count(scores - threshold)
-        return one_for_each_object(found.where(is_wide)), left
+        return one_for_each_object(found.where(is_object)), left
 
 
 def _count(scores: Tensor) -> Tensor:

@@ -5,10 +5,11 @@ import pytest
 import tensorflow as tf
 
 from keras_pscaps.detection.detections import Detections
-from keras_pscaps.detection.peaks import Finds
+from keras_pscaps.detection.peaks import Finds, find_peaks
 from keras_pscaps.detection.scales import search_pyramid
 from keras_pscaps.detection.search import Search, StreamSearch
 from keras_pscaps.serving.detecting import _pyramid
+from keras_pscaps.windows import WindowGrid
 
 
 def search_for(scale, photo_side, **more):
@@ -31,6 +32,20 @@ def test_an_export_searches_the_same_levels(scale, photo_side, size):
     assert factors.numpy().tolist() == pytest.approx([level.scale for level in levels])
     assert needed.numpy().tolist() == [level.needed for level in levels]
     assert hopeful.numpy().tolist() == [level.hopeful for level in levels]
+
+
+@pytest.mark.parametrize(
+    ("side_in_singles", "size", "count"),
+    [(400, (60, 70), 0), (400, (60, 120), 1), (400, (90, 90), 1), (680, (60, 70), 1)],
+)
+def test_a_whole_photo_is_an_object_only_if_the_singles_were_cropped_so(
+    side_in_singles, size, count
+):
+    windows = np.zeros((9, 9, 7))
+    windows[4, 4, 0] = 0.9
+    search = search_for(64 / side_in_singles, 700)
+    grid = WindowGrid(stride=8, offset=0, object_size=64)
+    assert len(find_peaks(windows, grid, 0.5, size, search.frame_share).scores) == count
 
 
 def searched(search, sides, size=(800, 600)):
