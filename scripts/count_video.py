@@ -1,7 +1,7 @@
 """Measures counting in video: on a clip with known counts, on a composed belt, and its speed.
 
     python scripts/count_video.py clip MODEL bottles.mp4 counts.json
-    python scripts/count_video.py belt MODEL CUTOUTS      # CUTOUTS/CLASS/*.png, held out, RGBA
+    python scripts/count_video.py belt RUN      # of the cut-outs that the run held out
     python scripts/count_video.py speed MODEL bottles.mp4
 
 Each prints one JSON object.
@@ -21,6 +21,8 @@ import numpy as np
 from PIL import Image
 
 import keras_pscaps as kp
+from keras_pscaps.cli.startup import set_up_process
+from keras_pscaps.cutouts.bank import Bank, CutOut
 from keras_pscaps.data.clips.writing import ClipWriter
 from keras_pscaps.detection.streams import each_frame, frame_finder
 from keras_pscaps.tracking.borders import Line
@@ -48,28 +50,21 @@ def score_clip(detector: kp.Detector, args: argparse.Namespace) -> dict[str, Any
 
 
 def lay_out(
-    args: argparse.Namespace, rng: np.random.Generator
+    cut_outs: list[CutOut], args: argparse.Namespace, rng: np.random.Generator
 ) -> list[tuple[str, Image.Image, int, int]]:
     """Each object's class, picture, left and top. Half of them touch the one ahead."""
-    files = sorted(args.cutouts.glob("[!_]*/*.png"))
     lanes = max(1, int(0.9 * HEIGHT // args.side))
     ends, objects = [0] * lanes, []
     for number in range(args.objects):
-        file, lane = files[rng.integers(len(files))], number % lanes
-        picture = Image.open(file).convert("RGBA")
+        cut_out, lane = cut_outs[rng.integers(len(cut_outs))], number % lanes
+        picture = Image.fromarray(cut_out.pixels())
         picture = picture.crop(picture.getbbox())
         factor = args.side * rng.uniform(0.85, 1) / max(picture.size)
         picture = picture.resize((round(picture.width * factor), round(picture.height * factor)))
         ends[lane] -= picture.width + rng.choice([0, rng.integers(2 * args.side)])
         top = (HEIGHT - lanes * args.side) // 2 + lane * args.side
-        objects.append(
-            (
-                file.parent.name,
-                picture,
-                ends[lane],
-                top + rng.integers(args.side - picture.height + 1),
-            )
-        )
+        top += rng.integers(args.side - picture.height + 1)
+        objects.append((cut_out.name, picture, ends[lane], top))
     return objects
 
 
@@ -89,7 +84,8 @@ def belt_offsets(length: float, top_speed: float, rng: np.random.Generator) -> n
 
 def score_belt(detector: kp.Detector, args: argparse.Namespace) -> dict[str, Any]:
     rng = np.random.default_rng(args.seed)
-    objects = lay_out(args, rng)
+    every = Bank(Path(args.model)).cut_outs(detector.info["class_names"])
+    objects = lay_out([one for one in every if one.entry and one.entry.held_out], args, rng)
     behind = -min(left for _, _, left, _ in objects)
     offsets = belt_offsets(behind + 0.75 * WIDTH, args.side / 7, rng)
     origin = offsets.max()
@@ -158,8 +154,9 @@ def main() -> None:
     clip, belt, speed = map(commands.add_parser, ("clip", "belt", "speed"))
     for command, measure in {clip: score_clip, belt: score_belt, speed: measure_speed}.items():
         command.add_argument("model")
-        command.add_argument("cutouts" if command is belt else "video", type=Path)
         command.set_defaults(measure=measure)
+    for command in (clip, speed):
+        command.add_argument("video", type=Path)
     for command in (clip, belt):
         command.add_argument("--every", type=int, default=1)
         command.add_argument("--draw", help="an .mp4 file for the tracked video")
@@ -173,6 +170,7 @@ def main() -> None:
     speed.add_argument("--frames", type=int, default=60)
     speed.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
+    set_up_process()
     print(json.dumps(args.measure(kp.Detector(args.model), args)))
 
 
