@@ -16,7 +16,7 @@ from keras_pscaps.evaluation.matching import FALSE, IOUS, Ranking, box_fit, matc
 LOWEST_SCORE = 0.05
 USUAL_THRESHOLD = 0.35
 _THRESHOLDS = np.arange(20, 81) / 100
-_F1_PLATEAU, _F1_FOR_WARINESS = 0.005, 0.02
+_F1_PLATEAU, _F1_FOR_WARINESS = 0.005, 0.06
 _BY_POINT = len(IOUS)
 _MEAN_FIGURES = {"map50": "ap50", "map": "ap", "point_map": "point_ap"}
 
@@ -77,7 +77,10 @@ class Scorecard:
         return float(close[np.abs(close - USUAL_THRESHOLD).argmin()])
 
     def wary_threshold(self) -> float:
-        """The highest that costs little F1, for photos with more look-alikes than these have."""
+        """The highest that costs little F1, for made scenes.
+
+        Real photos hide less of their objects than those do, and have far more look-alikes.
+        """
         return float(self._thresholds_within(_F1_FOR_WARINESS).max())
 
     def _thresholds_within(self, loss: float) -> np.ndarray:

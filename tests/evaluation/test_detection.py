@@ -56,6 +56,13 @@ def test_box_figures_agree_with_pycocotools_past_100_objects():
     assert figures["classes"]["b"]["ap"] == pytest.approx(precision[..., 1].mean(), abs=1e-6)
 
 
+def test_a_wary_threshold_gives_up_only_the_weakest_finds():
+    boxes = np.array([[20 * n, 0, 20 * n + 10, 10.0] for n in range(20)])
+    scores = np.array([0.9] * 16 + [0.7, 0.6, 0.5, 0.4])
+    found = kp.Detections(np.zeros(20, int), scores, boxes, NAMES, (10, 400))
+    assert Scorecard([Photo.of("", (10, 400), boxes, [0] * 20)], [found]).wary_threshold() == 0.6
+
+
 def test_rates_points_and_counts_of_a_small_case():
     photo = Photo.of("", (99, 99), [[0, 0, 20, 20], [50, 50, 70, 70], [0, 50, 20, 70]], [0, 0, 1])
     boxes = np.array([[0, 0, 20, 20], [58, 58, 62, 62], [80, 0, 99, 20], [0, 50, 20, 70.0]])
