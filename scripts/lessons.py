@@ -81,7 +81,8 @@ def add(args: argparse.Namespace, folder: Path, options: list[str]) -> dict[str,
 
 def sort_mistakes(detector: kp.Detector, photos: list[Photo], count: int, folder: Path) -> int:
     """Plays a user who drags the surest wrong crops to their folders. Returns how many."""
-    mistakes, names = [], detector.info["class_names"]
+    mistakes: list[tuple[float, int, str, kp.Detections]] = []
+    names = detector.info["class_names"]
     for photo, found in zip(photos, detector([photo.file for photo in photos]), strict=True):
         fit = point_fit(found.points, photo)
         for row, claimed in enumerate(match(fit, 1, photo)):

@@ -63,7 +63,7 @@ def photos(referee: Referee, files: list[str], classes: int, int8: bool, runtime
         pixels, factor = _pixels(file)
         rows = networks[pixels.shape](pixels)
         rows = rows[:, rows[4:].max(axis=0) >= _THRESHOLD].T
-        kept = cv2.dnn.NMSBoxes(rows[:, :4], rows[:, 4:].max(axis=1), _THRESHOLD, 0.7)
+        kept = cv2.dnn.NMSBoxes(rows[:, :4].tolist(), rows[:, 4:].max(axis=1), _THRESHOLD, 0.7)
         return rows[list(kept)] / factor
 
     referee.repeat(lambda: [detect(file) for file in files], len(files))
