@@ -82,8 +82,8 @@ def thing(rng: np.random.Generator, texture: np.ndarray, mask: np.ndarray) -> np
         flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
         disc = cv2.warpPolar(cv2.resize(rays, (48, 128)), (64, 64), (32, 32), 46, flags)
         pixels = cv2.resize(disc, (width, height))
-    depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    depth = depth / max(float(depth.max()), 1)
+    inside = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    depth = np.asarray(inside / max(float(inside.max()), 1))
     if rng.random() < 0.3:
         pixels[depth < rng.uniform(0.08, 0.35)] = texture[0, 0]
     if rng.random() < 0.4:  # rounded, and lit from one side
