@@ -8,7 +8,6 @@ import warnings
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -18,6 +17,7 @@ from scipy import ndimage
 from keras_pscaps.data.decode import UnreadableImageError, open_image
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.detector import Detector
+from keras_pscaps.detection.search import Search
 
 COLOURS = {"red": (230, 20, 20), "green": (20, 230, 20), "blue": (20, 20, 230)}
 
@@ -113,10 +113,14 @@ def use_square_detector(monkeypatch, before=lambda: None):
             found = find_squares(image, source if isinstance(source, str) else None)
             yield found[found.scores >= (threshold or 0.5)]
 
-    info = {"class_names": [*COLOURS], "threshold": 0.5, "turns": 0}
+    def find(self, image, search):
+        return next(each(self, image, threshold=search.threshold))
+
+    info = {"class_names": [*COLOURS], "threshold": 0.5, "turns": 0, "grid": {"object_size": 12}}
     monkeypatch.setattr(Detector, "__init__", lambda self, model: setattr(self, "info", info))
     monkeypatch.setattr(Detector, "each", each)
-    monkeypatch.setattr(Detector, "search", lambda *_, **__: SimpleNamespace(threshold=0.5))
+    monkeypatch.setattr(Detector, "find", find)
+    monkeypatch.setattr(Detector, "search", lambda _, **options: Search.of(info, **options))
 
 
 def at_call(number, action):
