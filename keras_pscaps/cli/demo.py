@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _CONFIG = TrainConfig("mnist_sample", epochs=4, validation_split=0)
 _DETECTOR_CONFIG = TrainConfig(
-    "mnist_sample", task="detect", backbone="paper", depth=2, channels=1, epochs=2, steps=300
+    "mnist_sample", task="detect", backbone="paper", depth=2, channels=1, epochs=2, steps=200
 )
 _PAGE_SPACING = 1.2
 _BELT_DIGITS, _BELT_LANES, _BELT_CELL = 12, 3, 36
