@@ -15,9 +15,9 @@ from keras_pscaps.training.run_folder import RunFolder
 if TYPE_CHECKING:
     from keras_pscaps.detection.detector import Detector
 
-_CONFIG = TrainConfig("mnist_sample", epochs=4, validation_split=0)
+_CONFIG = TrainConfig("mnist_sample", epochs=3, validation_split=0)
 _DETECTOR_CONFIG = TrainConfig(
-    "mnist_sample", task="detect", backbone="paper", depth=2, channels=1, epochs=2, steps=200
+    "mnist_sample", task="detect", backbone="paper", depth=2, channels=1, epochs=2, steps=280
 )
 _PAGE_SPACING = 1.2
 _BELT_DIGITS, _BELT_LANES, _BELT_CELL = 12, 3, 36
