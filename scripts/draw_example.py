@@ -28,8 +28,10 @@ def main() -> None:
     for column, folder in enumerate(classes):
         for row, file in enumerate(evenly_spread(sorted(folder.iterdir()), SINGLES)):
             single = ImageOps.fit(Image.open(file), (cell - GAP,) * 2)
-            style = {"stroke_width": 2, "stroke_fill": "black", "font_size": cell // 9}
-            ImageDraw.Draw(single).text((GAP, GAP), f"{folder.name}/", "white", **style)
+            pen, name = ImageDraw.Draw(single), f"{folder.name}/"
+            pen.text(
+                (GAP, GAP), name, "white", font_size=cell // 9, stroke_width=2, stroke_fill="black"
+            )
             picture.paste(single, (column * cell, row * cell))
     picture.save(args.out, quality=88)
     print(found.counts)
