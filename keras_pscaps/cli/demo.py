@@ -84,7 +84,9 @@ def _count_on_a_belt(detector: "Detector", folder: RunFolder) -> None:
     with ClipWriter(clip) as writer:
         for number, left in enumerate(range(length, -middle - _BELT_CELL // 2, -_STEP)):
             writer.add(strip.crop((left, 0, left + _VIEW_WIDTH, height)), number / _FRAMES_A_SECOND)
-    counts = track(detector, clip, lines=[(middle, 0, middle, height)], draw=drawn)
+    # The digits have the size that they had in training, so one scale is enough.
+    line, scale = (middle, 0, middle, height), detector.search().scale
+    counts = track(detector, clip, lines=[line], draw=drawn, scale=scale, sizes=(1, 1))
     if counts.fault:
         raise counts.fault
     _print_digits({"On the belt": Counter(map(str, labels)), "Crossed": counts.lines[0]["in"]})
