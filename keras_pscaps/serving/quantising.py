@@ -37,6 +37,17 @@ class _Rounding(keras.Layer):
         return input_shape
 
 
+class _RoundedHardSilu(_Rounding):
+    """In steps that LiteRT's fast kernels take in 8 bits. They leave its own op to a slow one."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        rounded = tf.quantization.fake_quant_with_min_max_vars
+        # The range does the clipping, since with a ReLU the converter would join the steps again.
+        gate = rounded(inputs + rounded(3.0, 0.0, 3.0), 0.0, 6.0)
+        sixfold = rounded(inputs * gate, 6 * self.low, 6 * self.high)
+        return super().call(sixfold * rounded(1 / 6, 0.0, 1 / 6))
+
+
 def _rounded_kernel(kernel: Tensor, reach: np.ndarray) -> Tensor:
     """Each output channel has a range of its own, and must lie along the last axis for that."""
     by_output = ops.reshape(kernel, (*kernel.shape[:2], -1, len(reach)))
@@ -83,6 +94,8 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
     def call(layer: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
         if (place := next(places)) in convolutions:
             layer = _with_rounded_kernel(layer, args[0].shape)
+        elif place in ranges and _activation_of(layer) is keras.activations.hard_silu:
+            return _RoundedHardSilu(*ranges[place])(*args)
         elif isinstance(layer, BestWindow | BestTurn):
             # A detector's maps are read from these layers, so they must belong to one model alone.
             layer = float32_layer(layer)
@@ -103,9 +116,11 @@ def _rounded_places(calls: list[Call]) -> list[int]:
 
 
 def _is_fused_into_its_input(layer: keras.Layer) -> bool:
-    if isinstance(layer, layers.Activation):
-        return layer.activation in _FUSED_ACTIVATIONS
-    return isinstance(layer, layers.ReLU | Folded)
+    return isinstance(layer, layers.ReLU | Folded) or _activation_of(layer) in _FUSED_ACTIVATIONS
+
+
+def _activation_of(layer: keras.Layer) -> Any:
+    return layer.activation if isinstance(layer, layers.Activation) else None
 
 
 def _ranges(

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from helpers import (
     NETWORK,
     assert_close,
@@ -15,9 +16,11 @@ from helpers import (
     save_image,
     scores_of,
 )
+from onnx import load_model
 from PIL import Image
 
 import keras_pscaps as kp
+from keras_pscaps.layers.pixel_range import given_as_levels
 from keras_pscaps.serving import checking, endpoints
 from keras_pscaps.serving.folding import fold_batch_norm
 from keras_pscaps.serving.formats import onnx, saved_model
@@ -125,8 +128,6 @@ def test_classify_bytes_agrees_with_predict(served, mnist_model, digits, tmp_pat
 
 @pytest.mark.parametrize("head", ["ps", "fc", "gmp"])
 def test_litert(head, mnist_model):
-    from ai_edge_litert.interpreter import Interpreter
-
     model = mnist_model if head == "ps" else reference_model(head, depth=1)
     path = kp.export(model, "model.tflite", "litert", image_size=(28, 56))
     runner = Interpreter(str(path)).get_signature_runner()
@@ -202,9 +203,9 @@ def test_a_classifier_in_int8_says_what_that_costs(mnist_model, digits, capsys):
     assert path.stat().st_size < 2 * mnist_model.count_params()
 
 
-def test_depthwise_kernels_are_folded_and_run_in_int8():
-    from ai_edge_litert.interpreter import Interpreter
-
+@pytest.fixture
+def mobile():
+    """A small network of MobileNet's parts, and images for it."""
     layers, images = keras.layers, noise(8, 12, 12, 3).astype("float32")
     stack = [keras.Input((12, 12, 3)), kp.layers.PixelNormalization([0.5] * 3, [0.25] * 3)]
     for conv, activation in [
@@ -222,8 +223,22 @@ def test_depthwise_kernels_are_folded_and_run_in_int8():
     # One range for the whole kernel would round the small channels to zero.
     stack[5].kernel.assign(stack[5].kernel * np.geomspace(1, 300, 16).reshape(8, 2))
     model(images, training=True)
+    return model, images
+
+
+def test_onnx_gets_the_ops_that_its_runtime_is_fast_at(mobile):
+    model, images = mobile
+    with given_as_levels():  # as a detector's tiles are
+        path = kp.export(model, "model.onnx", data=(images, np.arange(8) % 4))
+    kinds = [node.op_type for node in load_model(path).graph.node]
+    assert (kinds.count("HardSigmoid"), kinds.count("BatchNormalization")) == (1, 1)
+    assert_close(onnx.load(path)(images)["scores"], model(images), 1e-4)
+
+
+def test_depthwise_kernels_are_folded_and_run_in_int8(mobile):
+    model, images = mobile
     folded = fold_batch_norm(model)
-    assert not any(isinstance(layer, layers.BatchNormalization) for layer in folded.layers)
+    assert not any(isinstance(x, keras.layers.BatchNormalization) for x in folded.layers)
     assert_close(folded(images), model(images), 1e-4)
     path = kp.export(model, "model.tflite", data=(images, np.arange(8) % 4), int8=True)
     interpreter = Interpreter(str(path))
@@ -236,3 +251,4 @@ def test_depthwise_kernels_are_folded_and_run_in_int8():
         assert pixels["dtype"] == kernel["dtype"] == np.int8
         assert len(kernel["quantization_parameters"]["scales"]) == 16
     assert len(ops) == 2
+    assert "HARD_SWISH" not in [op["op_name"] for op in interpreter._get_ops_details()]

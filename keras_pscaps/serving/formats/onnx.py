@@ -50,5 +50,12 @@ def _fewer_passes() -> Iterator[None]:
 
 def _converted(function: Any) -> bytes:
     convert = import_extra("tf2onnx.convert", "onnx", _FEATURE)
-    graph, _ = convert.from_function(function, function.input_signature, _OPSET)
+    from keras_pscaps.serving.formats.onnx_rewrites import hard_sigmoids, pixel_normalizations
+
+    graph, _ = convert.from_function(
+        function,
+        function.input_signature,
+        _OPSET,
+        custom_rewriter=[hard_sigmoids, pixel_normalizations],
+    )
     return graph.SerializeToString()
