@@ -146,7 +146,8 @@ class _Run:
         if self.history:
             self._check_same_data(fingerprint, manifest)
         engine.agree_on("the data", int(fingerprint[:15], 16))
-        self._say(f"{task.data}" + (f"\n{task.data.account}" if task.data.account else ""))
+        if task.data.splits:  # a teaching may bring no labelled photo
+            self._say(f"{task.data}" + (f"\n{task.data.account}" if task.data.account else ""))
         if self.history:
             self._say(f"Resuming after epoch {len(self.history)}.")
             task.complete_data(known)

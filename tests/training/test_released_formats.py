@@ -5,6 +5,9 @@ the first of two epochs, its data, and its model's scores on the first six image
 
 `released/format_2.zip` was written by commit 77fb9d5: a detector from class folders, finished and
 half done, one from boxes, half done, their photos, and what the finished one finds in a crowd.
+
+`released/format_3.zip` was written by commit 375a807: a finished detector with its bank of
+cut-outs, without its photos, sheets and checkpoint, and what it finds in a crowd.
 """
 
 import shutil
@@ -20,6 +23,8 @@ from shapes import quick_config
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
 from keras_pscaps.files import write_json
+from keras_pscaps.training import made_scores
+from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 
 
@@ -59,8 +64,10 @@ def detectors():
     return stored_run("finished")
 
 
-def test_a_detector_finds_the_same_objects(detectors):
-    (found,), stored = kp.detect(detectors.path, "crowd.jpg"), np.load("found.npz")
+@pytest.mark.parametrize(("number", "name"), [(2, "finished"), (3, "run")])
+def test_a_detector_finds_the_same_objects(number, name):
+    shutil.unpack_archive(ROOT / f"tests/released/format_{number}.zip")
+    (found,), stored = kp.detect(stored_run(name).path, "crowd.jpg"), np.load("found.npz")
     same = boxes.iou(stored["boxes"], found.boxes).argmax(axis=1)
     assert len(found) == len(set(same)) == len(stored["labels"]) > 0
     assert found.labels[same].tolist() == stored["labels"].tolist()
@@ -88,3 +95,13 @@ def test_a_detector_from_boxes_resumes_and_can_be_taught_while_its_photos_exist(
                 teaching()
     assert teaching().info["class_names"] == ["square", "triangle"]
     assert len(list(Path("photos2/cutouts/square").iterdir())) == 4
+
+
+@pytest.mark.slow
+def test_a_stored_bank_of_cut_outs_can_be_taught(monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/released/format_3.zip")
+    monkeypatch.setattr(FitEngine, "run_epoch", lambda *_: {"loss": 1.0})
+    monkeypatch.setattr(made_scores, "_SCENES", 1)
+    taught = kp.Detector(stored_run("run").path).teach(out="less", forget="disc")
+    assert taught.info["class_names"] == ["square", "triangle"]
+    assert len(list(Path("less/cutouts").glob("*/*.png"))) == 9
