@@ -177,8 +177,9 @@ class Detector:
 
     def _find(self, picture: Picture, search: Search) -> Finds:
         size, scale = picture.size, search.scale
-        levels = [level for level in search.levels(size) if _can_search(size, level.scale)]
-        if not levels or not (search.photo_side or _can_search(size, scale)):
+        levels = search.levels(math.prod(size))
+        levels = levels.first(sum(_can_search(size, own) for own in levels.scales))
+        if not len(levels.scales) or not (search.photo_side or _can_search(size, scale)):
             raise ImageTooLargeError(
                 f"{picture.name}: at a scale of {scale:g}, a photo of {size[0]}×{size[1]} is past "
                 f"the limit of {MAX_SEARCHED_PIXELS:,} pixels. Give a smaller --scale (`scale`)."

@@ -1,13 +1,15 @@
-"""The pyramid: at which scales a photo is searched, and how their finds become one list."""
+"""The pyramid: at which scales a photo is searched, and how their finds become one list.
+
+As in `peaks`, a rule that an export's graph needs too takes its array functions as `xp`.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_pscaps.data import boxes
-from keras_pscaps.detection.peaks import Finds, one_for_each_object
+from keras_pscaps.detection.peaks import Array, Finds, one_for_each_object
 from keras_pscaps.errors import InputError
 
 SIZES = (0.5, 4.0)
@@ -19,21 +21,22 @@ SURE_SCORE = 0.65
 _WIDEST_SIZES = (0.1, 64)
 # Photos whose sides differ by less than this factor count as one size.
 TOLERATED = 1.3
-MOST_ENLARGEMENT = 4
-WEAKEST_LEVEL = 0.75
-MOST_LEVELS = 32
+# A graph computes in float32, and must fall on the same side of a bound that is met exactly.
+ROUNDING = 1e-5
+_MOST_ENLARGEMENT = 4
+_WEAKEST_LEVEL = 0.75
+_MOST_LEVELS = 32
 
 
-class Level(NamedTuple):
-    """One that is not `needed` is searched only if the coarser levels give a reason to.
+class Levels(NamedTuple):
+    """Arrays, from the coarsest level. `is_worth_searching` reads `needed` and `hopeful`."""
 
-    One reason is a find that may have smaller neighbours. For a `hopeful` level, another is that
-    nothing sure has been found yet.
-    """
+    scales: Array
+    needed: Array
+    hopeful: Array
 
-    scale: float
-    needed: bool
-    hopeful: bool
+    def first(self, count: Array) -> "Levels":
+        return Levels(*(values[:count] for values in self))
 
 
 def check_sizes(sizes: Sequence[float]) -> None:
@@ -52,47 +55,63 @@ def extra_levels(sizes: Sequence[float]) -> list[int]:
 
 
 def pyramid(
-    size: tuple[int, int], scale: float, photo_side: float | None, sizes: Sequence[float]
-) -> list[Level]:
-    """From the coarsest, the levels at which a photo's objects may have their trained size.
+    pixels: Array, scale: float, photo_side: float | None, sizes: Sequence[float], xp: Any = np
+) -> Levels:
+    """The levels at which the objects of a photo of so many pixels may have their trained size.
 
     A photo with more pixels than the training photos may show the same view more finely, or a
     wider view, or something in between. The same holds the other way for a smaller photo.
     """
-    ratio = min(photo_side / math.sqrt(math.prod(size)), MOST_ENLARGEMENT) if photo_side else 1
-    same_view = scale if 1 / TOLERATED <= ratio <= TOLERATED else scale * ratio
-    between = 1 + math.ceil(abs(math.log2(same_view / scale)))
-    middle = sorted(np.geomspace(scale, same_view, between).tolist())
+    ratio = photo_side / xp.sqrt(pixels) if photo_side else xp.ones_like(pixels)
+    # These all count octaves from `scale`.
+    same_view, tolerated = xp.log2(xp.minimum(ratio, _MOST_ENLARGEMENT)), math.log2(TOLERATED)
+    same_view = xp.where(xp.abs(same_view) > tolerated, same_view, 0.0)
+    steps = xp.ceil(xp.abs(same_view) - ROUNDING)
     finer, coarser = extra_levels(sizes)
-    scales = [middle[0] / 2**octave for octave in range(coarser, 0, -1)] + middle
-    scales += [middle[-1] * 2**octave for octave in range(1, finer + 1)]
-    finest_needed = same_view * 2**finer * TOLERATED
-    return [Level(s, s <= finest_needed, s <= scale * TOLERATED) for s in scales]
+    numbers = xp.arange(steps + (coarser + 1 + finer)) - coarser
+    between, step = xp.clip(numbers, 0, steps), xp.abs(same_view) / xp.maximum(steps, 1)
+    octaves = xp.minimum(same_view, 0) + between * step + (numbers - between)
+    needed = octaves <= same_view + finer + tolerated
+    return Levels(scale * 2**octaves, needed, octaves <= tolerated)
+
+
+def is_worth_searching(
+    levels: Levels, number: Array, found: Any, numbers: Array, small_side: float, xp: Any = np
+) -> Array:
+    """Whether to go on to this level. `numbers` has the level of each of the finds so far.
+
+    A finer level costs four times as much, so one that is not needed must have a reason. One is a
+    find of under `small_side` pixels in the last level, which may have smaller neighbours. For a
+    hopeful level, another is that nothing sure has been found yet.
+    """
+    sides = (found.boxes[:, 2:] - found.boxes[:, :2]) * levels.scales[xp.maximum(number - 1, 0)]
+    is_small = (numbers == number - 1) & (sides[:, 0] * sides[:, 1] < small_side**2)
+    leads_on = xp.any(is_small & (found.scores >= DOUBTFUL_SCORE))
+    is_hoped_for = levels.hopeful[number] & ~xp.any(found.scores > SURE_SCORE)
+    return levels.needed[number] | leads_on | is_hoped_for
+
+
+def weighed_by_level(scores: Array, numbers: Array, xp: Any = np) -> Array:
+    """Scores are lowered on a level that shows few of the photo's objects, as false finds do."""
+    on_level = xp.where(numbers[:, None] == xp.arange(_MOST_LEVELS), 1.0, 0.0)
+    surplus = xp.maximum(scores - DOUBTFUL_SCORE, 0) ** 3
+    evidence = xp.sum(on_level * surplus[:, None], axis=0) + 1e-9
+    shares = xp.sum(on_level * xp.sqrt(evidence / xp.max(evidence)), axis=1)
+    return scores * (_WEAKEST_LEVEL + (1 - _WEAKEST_LEVEL) * shares)
 
 
 def search_pyramid(
-    search: Callable[[float], Finds], levels: list[Level], small_side: float, weighed: bool
+    search: Callable[[float], Finds], levels: Levels, small_side: float, weighed: bool
 ) -> Finds:
-    """Each object once. A find under `small_side` pixels in its level leads on to a finer one."""
-    found: list[Finds] = []
-    leads_on, is_sure = True, False
-    for level in levels:
-        # A finer level costs four times as much.
-        if not (level.needed or leads_on or (level.hopeful and not is_sure)):
+    """Each object once."""
+    found = search(float(levels.scales[0]))
+    numbers = np.zeros(len(found.scores), int)
+    for number in range(1, len(levels.scales)):
+        if not is_worth_searching(levels, number, found, numbers, small_side):
             break
-        found.append(finds := search(level.scale))
-        is_small = boxes.areas(finds.boxes) * level.scale**2 < small_side**2
-        leads_on = bool((finds.scores[is_small] >= DOUBTFUL_SCORE).any())
-        is_sure |= bool((finds.scores > SURE_SCORE).any())
-    numbers = np.repeat(np.arange(len(found)), [len(finds.scores) for finds in found])
-    every = Finds(*map(np.concatenate, zip(*found, strict=True)))
+        new = search(float(levels.scales[number]))
+        found = Finds(*map(np.concatenate, zip(found, new, strict=True)))
+        numbers = np.append(numbers, np.full(len(new.scores), number))
     if weighed:
-        every = every._replace(scores=every.scores * _level_weights(found)[numbers])
-    return one_for_each_object(every, numbers)
-
-
-def _level_weights(found: list[Finds]) -> np.ndarray:
-    """Scores are lowered on a level that shows few of the photo's objects, as false finds do."""
-    evidence = np.array([np.sum(np.maximum(f.scores - DOUBTFUL_SCORE, 0) ** 3) for f in found])
-    shares = np.sqrt((evidence + 1e-9) / (evidence.max() + 1e-9))
-    return np.asarray(WEAKEST_LEVEL + (1 - WEAKEST_LEVEL) * shares)
+        found = found._replace(scores=weighed_by_level(found.scores, numbers))
+    return one_for_each_object(found, numbers)

@@ -4,20 +4,21 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from keras_pscaps.data import boxes
-from keras_pscaps.detection.peaks import NO_FRAME
+from keras_pscaps.detection.peaks import NO_FRAME, Array
 from keras_pscaps.detection.scales import (
     ANY_SIZES,
     FINEST_SCALE,
     HOPEFUL_PIXELS,
+    ROUNDING,
     SIZES,
     SURE_SCORE,
     TOLERATED,
-    Level,
+    Levels,
     check_sizes,
     extra_levels,
     pyramid,
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
 # As shares of the trained size: a find below the first may have neighbours that are too small for
 # its level, and a stream keeps the levels that show its smallest object at up to the second.
 _SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
-# Larger than any box, and still a number that JSON and a graph can hold.
-_ANY_SIDE = 1e6
+# Larger than any box or scale, and still a number that JSON and a graph can hold.
+_UNBOUNDED = 1e6
 # As shares of a photo's side: a box that is its outline, and an object that it is cropped to.
 _FRAME_SHARE, _CROPPED_SHARE = 0.85, 0.75
 _FRAMES_BETWEEN_FULL_SEARCHES, _FULL_SEARCHES_REMEMBERED = 60, 3
@@ -43,7 +44,7 @@ class Search:
     """`photo_side` is that of the training photos, or None where `scale` holds for any photo.
 
     No level is finer than `finest`. With `anywhere`, a find's score is its own, whatever else its
-    level shows, and every level of up to `searched_pixels` is needed. See `search_pyramid` for
+    level shows, and every level of up to `searched_pixels` is needed. See `is_worth_searching` for
     `small_side`, and `placed` for `frame_share`. A stream sets `kept_scale`, above which it
     searches only with a reason.
     """
@@ -53,9 +54,9 @@ class Search:
     photo_side: float | None
     sizes: Sequence[float]
     anywhere: bool = False
-    finest: float = math.inf
+    finest: float = _UNBOUNDED
     searched_pixels: int = HOPEFUL_PIXELS
-    small_side: float = _ANY_SIDE
+    small_side: float = _UNBOUNDED
     frame_share: float = NO_FRAME
     kept_scale: float | None = None
 
@@ -79,30 +80,28 @@ class Search:
             check_positive("scale", scale)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
-        finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else math.inf
+        finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else _UNBOUNDED
         pixels = info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS)
-        small = _SMALL_SHARE * info["grid"]["object_size"] if anywhere else _ANY_SIDE
+        small = _SMALL_SHARE * info["grid"]["object_size"] if anywhere else _UNBOUNDED
         frame = _frame_share(info) if anywhere else NO_FRAME
         side = plan.get("photo_side")
         return cls(threshold, scale, side, sizes, anywhere, finest, pixels, small, frame)
 
-    def levels(self, size: tuple[int, int]) -> list[Level]:
-        levels = pyramid(size, self.scale, self.photo_side, self.sizes)
+    def levels(self, pixels: Array, xp: Any = np) -> Levels:
+        """For a photo of so many pixels."""
+        scales, needed, hopeful = pyramid(pixels, self.scale, self.photo_side, self.sizes, xp)
         if self.anywhere:
-            needed, hopeful = np.sqrt(
-                np.divide((self.searched_pixels, HOPEFUL_PIXELS), math.prod(size))
-            )
-            levels = [
-                Level(x.scale, x.scale <= needed, x.hopeful or x.scale <= hopeful)
-                for x in levels
-                if x.scale <= self.finest
-            ]
-        if (kept := self.kept_scale) is not None:
-            levels = [Level(x.scale, x.scale <= kept, False) for x in levels]
-        return [levels[0]._replace(needed=True), *levels[1:]]
+            searched = scales * scales * pixels
+            needed = searched <= self.searched_pixels
+            hopeful |= searched <= HOPEFUL_PIXELS
+        if self.kept_scale is not None:
+            needed, hopeful = scales <= self.kept_scale, xp.zeros_like(hopeful)
+        allowed = xp.sum(scales <= self.finest * (1 + ROUNDING))
+        return Levels(scales, needed | (scales <= scales[0]), hopeful).first(allowed)
 
     def needed_scales(self, size: tuple[int, int]) -> list[float]:
-        return [level.scale for level in self.levels(size) if level.needed]
+        levels = self.levels(math.prod(size))
+        return levels.scales[levels.needed].tolist()
 
     def shrunk(self, photo_size: Sequence[float]) -> tuple["Search", tuple[int, int]]:
         """The same search for photos that come scaled to its finest level, and their size."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import keras
@@ -15,7 +14,7 @@ from keras_pscaps.detection.keras_network import best_windows
 from keras_pscaps.detection.search import Search
 from keras_pscaps.errors import InputError
 from keras_pscaps.models.info import model_info, pixel_levels
-from keras_pscaps.serving.finds import GraphFinds, one_for_each_object, weighed_by_level
+from keras_pscaps.serving.finds import GraphFinds, one_for_each_object
 from keras_pscaps.serving.resizing import resized
 from keras_pscaps.windows import BEYOND, WindowGrid
 
@@ -87,7 +86,9 @@ class GraphDetector:
         return self._outputs(GraphFinds(*(part[None] for part in found)), (lost + left)[None])
 
     def _weighed(self, found: GraphFinds) -> GraphFinds:
-        return found if self.search.anywhere else weighed_by_level(found)
+        if self.search.anywhere:
+            return found
+        return found._replace(scores=scales.weighed_by_level(found.scores, found.levels, ops))
 
     def _outputs(self, found: GraphFinds, lost: Tensor) -> dict[str, Tensor]:
         is_real = tf.cast(found.scores > 0, tf.float32)
@@ -111,8 +112,9 @@ class GraphDetector:
     def _search_pyramid(self, image: Tensor) -> tuple[GraphFinds, Tensor]:
         """The finds, and a number that is above zero if a limit may have cost any."""
         whole = tf.unstack(tf.shape(image)[:2])
-        sides = tf.cast(whole, tf.float64)
-        factors, needed, hopeful = _pyramid(sides[0] * sides[1], self.search)
+        sides = tf.cast(whole, tf.float32)
+        levels = self.search.levels(sides[0] * sides[1], ops)
+        factors, small_side = levels.scales, self.search.small_side
         count = _count(self.most_pixels - sides[0] * sides[1] * factors * factors)
         tf.debugging.Assert(count > 0, ["This image is too large to search. Scale it down."])
         # ONNX has no assertions, and there a slow answer is better than an empty one.
@@ -120,14 +122,8 @@ class GraphDetector:
 
         def is_wanted(level: Tensor, found: GraphFinds) -> Tensor:
             at = tf.minimum(level, tf.size(factors) - 1)
-            spans = (found.boxes[:, 2:] - found.boxes[:, :2]) * tf.cast(
-                factors[tf.maximum(level - 1, 0)], tf.float32
-            )
-            is_small = spans[:, 0] * spans[:, 1] < self.search.small_side**2
-            is_doubtful = (found.levels == level - 1) & (found.scores >= scales.DOUBTFUL_SCORE)
-            is_sure = tf.reduce_any(found.scores > scales.SURE_SCORE)
-            has_reason = tf.reduce_any(is_doubtful & is_small) | (hopeful[at] & ~is_sure)
-            return (level < tf.size(factors)) & ((level < 1) | needed[at] | has_reason)
+            is_worth = scales.is_worth_searching(levels, at, found, found.levels, small_side, ops)
+            return (level < tf.size(factors)) & is_worth
 
         def goes_on(level: Tensor, found: GraphFinds, _: Tensor) -> Tensor:
             return (level < count) & is_wanted(level, found)
@@ -186,27 +182,3 @@ def _count(scores: Tensor) -> Tensor:
 
 def _places_for(scores: Tensor) -> Tensor:
     return tf.minimum(tf.maximum(_count(scores), 1), MOST_OBJECTS)
-
-
-def _pyramid(pixels: Tensor, search: Search) -> tuple[Tensor, Tensor, Tensor]:
-    """The fields of each `Level`, from the coarsest."""
-    count_to = partial(tf.range, dtype=tf.float64)
-    ratio: Any = tf.ones((), tf.float64)
-    if search.photo_side:
-        ratio = tf.minimum(search.photo_side / tf.sqrt(pixels), scales.MOST_ENLARGEMENT)
-    octaves = tf.math.log(ratio) / math.log(2)
-    octaves *= tf.cast(tf.abs(octaves) > math.log2(scales.TOLERATED), tf.float64)
-    lowest, highest = tf.minimum(octaves, 0), tf.maximum(octaves, 0)
-    steps = tf.math.ceil(highest - lowest)
-    middle = lowest + count_to(steps + 1) * (highest - lowest) / tf.maximum(steps, 1)
-    finer, coarser = scales.extra_levels(search.sizes)
-    every = tf.concat(
-        [lowest - coarser + count_to(coarser), middle, highest + 1 + count_to(finer)], 0
-    )
-    factors = search.scale * 2**every
-    factors = factors[: _count(min(search.finest, 1e9) * (1 + 1e-9) - factors)]
-    hopeful, searched = factors <= search.scale * scales.TOLERATED, factors * factors * pixels
-    if not search.anywhere:
-        return factors, every <= octaves + finer + math.log2(scales.TOLERATED), hopeful
-    hopeful |= searched <= scales.HOPEFUL_PIXELS
-    return factors, searched <= search.searched_pixels, hopeful

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import ops
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.detection import peaks, scales
+from keras_pscaps.detection import peaks
 
 # So many finds are compared with all the others at once, which bounds a crowd's memory.
 _BLOCK = 128
@@ -37,15 +37,6 @@ class GraphFinds(NamedTuple):
     def best(self, count: Tensor) -> "GraphFinds":
         rows = tf.math.top_k(self.scores, count).indices
         return GraphFinds(*(tf.gather(values, rows) for values in self))
-
-
-def weighed_by_level(found: GraphFinds) -> GraphFinds:
-    surplus = tf.nn.relu(found.scores - scales.DOUBTFUL_SCORE) ** 3
-    levels = tf.one_hot(found.levels, scales.MOST_LEVELS)
-    evidence = tf.reduce_sum(surplus[:, None] * levels, axis=0) + 1e-9
-    shares = tf.sqrt(evidence / tf.reduce_max(evidence))
-    weights = scales.WEAKEST_LEVEL + (1 - scales.WEAKEST_LEVEL) * shares
-    return found._replace(scores=found.scores * tf.gather(weights, found.levels))
 
 
 def one_for_each_object(found: GraphFinds) -> GraphFinds:

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
+from keras import ops
 
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.peaks import Finds, find_peaks
 from keras_pscaps.detection.scales import search_pyramid
 from keras_pscaps.detection.search import Search, StreamSearch
-from keras_pscaps.serving.detecting import _pyramid
 from keras_pscaps.windows import WindowGrid
 
 
@@ -24,14 +23,27 @@ def test_objects_from_a_tenth_to_several_times_their_size_have_a_level():
 
 
 @pytest.mark.parametrize(("scale", "photo_side"), [(0.08, 3500), (1.2, 60), (2, 416)])
-@pytest.mark.parametrize("size", [(64, 48), (1360, 800), (4000, 3000)])
+@pytest.mark.parametrize("size", [(64, 48), (208, 208), (1360, 800), (4000, 3000)])
 def test_an_export_searches_the_same_levels(scale, photo_side, size):
-    search = search_for(scale, photo_side)
-    factors, needed, hopeful = _pyramid(tf.constant(np.prod(size), tf.float64), search)
-    levels = search.levels(size)
-    assert factors.numpy().tolist() == pytest.approx([level.scale for level in levels])
-    assert needed.numpy().tolist() == [level.needed for level in levels]
-    assert hopeful.numpy().tolist() == [level.hopeful for level in levels]
+    search, pixels = search_for(scale, photo_side), np.prod(size)
+    in_graph = search.levels(ops.convert_to_tensor(pixels, "float32"), ops)
+    for values, expected in zip(in_graph, search.levels(pixels), strict=True):
+        assert values.numpy().tolist() == pytest.approx(expected.tolist(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("side", "scales", "needed"),
+    [
+        (110, [0.25, 0.5, 1, 2], 4),
+        (400, [1 / 16, 1 / 8, 0.25, 0.5, 1, 2], 4),
+        (300, [1 / 12, 1 / 6, 1 / 3, 3**-0.5, 1, 2], 4),
+        (50, [0.25, 0.5, 1, 2, 4], 5),
+    ],
+)
+def test_the_levels_span_the_same_view_and_the_same_scale(side, scales, needed):
+    levels = Search(0.5, scale=1, photo_side=100, sizes=(0.5, 4)).levels(side**2)
+    assert levels.scales.tolist() == pytest.approx(scales)
+    assert levels.needed.sum() == needed
 
 
 @pytest.mark.parametrize(
@@ -58,7 +70,7 @@ def searched(search, sides, size=(800, 600)):
         boxes = np.reshape([[2 * side, 9, 3 * side, 9 + side] for side in seen], (-1, 4))
         return Finds(np.zeros(len(seen), int), np.full(len(seen), 0.9), boxes, np.zeros(len(seen)))
 
-    finds = search_pyramid(at, search.levels(size), search.small_side, weighed=False)
+    finds = search_pyramid(at, search.levels(np.prod(size)), search.small_side, weighed=False)
     return max(scales), Detections(*finds[:3], ["thing"], size[::-1])
 
 

@@ -133,6 +133,7 @@ def test_an_export_is_a_detector_for_photos_of_any_size_with_no_framework(export
 def test_an_export_describes_itself_in_little_room(exported):
     folder, model = exported[0], kp.load_model("digits")
     stated = InferenceSession(folder / "model.onnx").get_modelmeta().custom_metadata_map
+    assert "Infinity" not in stated.values()  # which is no JSON
     in_onnx = {key: json.loads(value) for key, value in stated.items()}
     in_litert = json.loads(zipfile.ZipFile(folder / "model.tflite").read("metadata.json"))
     for facts in (in_onnx, in_litert):
