@@ -4,7 +4,13 @@
     python scripts/capsule_claims.py overlaps --data mnist --head ps
 
 `frames` lays each training digit anywhere on 40×40 and each test digit in the middle, so that a
-model of a fixed size has room for every test.
+model of a fixed size has room for every test. The published figures come from these commands, in
+which `...` stands for `--heads gmp ps ps:uniform efficient --depth 1 --canvas 1` and
+`--validation-split 0 --seeds 0 1 2`.
+
+    python scripts/capsule_claims.py frames --data mnist --images 10000 --out framed.npz
+    keras-pscaps compare ... --data framed.npz --epochs 2 --overlap --affine --attack --out claims
+    keras-pscaps compare ... --data coil20.npz --viewpoints 50 --epochs 8 --batch-size 16 --out coil
 """
 
 import argparse
