@@ -1,7 +1,7 @@
 """Measures what `teach` gains, on the sets and the runs of `places.py`.
 
     python scripts/lessons.py add SETS/decks runs/decks --out trials --classes 1
-    python scripts/lessons.py correct SETS/decks runs/decks --count 30
+    python scripts/lessons.py correct SETS/decks runs/decks --counts 10 30
     python scripts/lessons.py unlabelled SETS/decks runs/decks
 
 `add` trains without the last classes, and then teaches them in turn from 8 photos each. The other
@@ -71,43 +71,53 @@ def add(args: argparse.Namespace, folder: Path, options: list[str]) -> dict[str,
     if not (run / "metrics.json").exists():
         timed("train", "--task", "detect", "--data", folder / "old", "--out", run, "--overwrite")
     result = {"from the start": scores(args.run, args.home), "without": scores(run, args.home)}
+    seconds = []
     for number, new in enumerate(classes[-args.classes :]):
         data, taught = folder / str(number), folder / f"run_{number}"
         copy(evenly_spread(sorted(new.iterdir()), PHOTOS_OF_A_NEW_CLASS), data / new.name)
-        seconds = timed("teach", "--model", run, "--data", data, "--out", taught, *options)
-        result[f"with {new.name}"] = scores(run := taught, args.home) | {"seconds": seconds}
-    return result
+        seconds.append(timed("teach", "--model", run, "--data", data, "--out", taught, *options))
+        run = taught
+    return result | {"taught": scores(run, args.home), "seconds": seconds}
 
 
-def sort_mistakes(detector: kp.Detector, photos: list[Photo], count: int, folder: Path) -> int:
-    """Plays a user who drags the surest wrong crops to their folders. Returns how many."""
-    mistakes: list[tuple[float, int, str, kp.Detections]] = []
-    names = detector.info["class_names"]
-    for photo, found in zip(photos, detector([photo.file for photo in photos]), strict=True):
+def sort_crops(detector: kp.Detector, photos: list[Photo], count: int, folder: Path) -> int:
+    """Plays a user who checks photos until so many crops have been moved. Returns how many were."""
+    names, moved = detector.info["class_names"], 0
+    for photo in photos:
+        (found,) = detector(photo.file)
         fit = point_fit(found.points, photo)
         for row, claimed in enumerate(match(fit, 1, photo)):
+            # A second find on a true object is no thing to ignore, so it is deleted.
+            if claimed == FALSE and fit[row].max(initial=0) >= 1:
+                continue
             name = NOT if claimed == FALSE else names[photo.labels[claimed]]
-            # A second find on a true object is no thing to ignore.
-            if name != found.names[row] and (name != NOT or fit[row].max(initial=0) < 1):
-                mistakes.append((-found.scores[row], len(mistakes), name, found[np.array([row])]))
-    for *_, name, found in sorted(mistakes)[:count]:
-        (crop,) = save_crops(found, folder.with_name("unsorted"))
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        shutil.copy(crop, folder / name)
-    return min(count, len(mistakes))
+            (crop,) = save_crops(found[np.array([row])], folder.with_name("unsorted"))
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(crop, folder / name)
+            if (moved := moved + (name != found.names[row])) == count:
+                return moved
+    return moved
 
 
 def learn_from_scenes(args: argparse.Namespace, folder: Path, options: list[str]) -> dict[str, Any]:
-    detector, data, taught = kp.Detector(args.run), folder / "data", folder / "run"
-    seen, rest = scenes_of(args.home, detector.info["class_names"])[::2], slice(1, None, 2)
+    detector, rest = kp.Detector(args.run), slice(1, None, 2)
+    seen = scenes_of(args.home, detector.info["class_names"])[::2]
     result: dict[str, Any] = {"before": scores(args.run, args.home, rest)}
-    if args.lesson == "correct":
-        result["corrections"] = sort_mistakes(detector, seen, args.count, data)
-    else:
-        copy((photo.file for photo in seen), data)
-    flag = "--data" if args.lesson == "correct" else "--unlabelled"
-    result["seconds"] = timed("teach", "--model", args.run, flag, data, "--out", taught, *options)
-    return result | {"after": scores(taught, args.home, rest)}
+
+    def taught(flag: str, data: Path) -> dict[str, Any]:
+        run = data.with_suffix(".run")
+        seconds = timed("teach", "--model", args.run, flag, data, "--out", run, *options)
+        return scores(run, args.home, rest) | {"seconds": seconds}
+
+    if args.lesson == "unlabelled":
+        copy((photo.file for photo in seen), folder / "place")
+        return result | {"after": taught("--unlabelled", folder / "place")}
+    for count in args.counts:
+        moved = sort_crops(detector, seen, count, folder / str(count))
+        result[f"{moved} moved"] = taught("--data", folder / str(count))
+        if moved < count:
+            break
+    return result
 
 
 def main() -> None:
@@ -117,7 +127,7 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="the detector of all of its folders")
     parser.add_argument("--out", type=Path, default=Path("trials"), help="where `add` keeps a run")
     parser.add_argument("--classes", type=int, default=1, help="how many to add")
-    parser.add_argument("--count", type=int, default=30, help="how many crops to correct")
+    parser.add_argument("--counts", type=int, nargs="+", default=[10, 30], help="crops to move")
     args, options = parser.parse_known_args()
     set_up_process()
     with tempfile.TemporaryDirectory() as folder:

@@ -35,6 +35,7 @@ class ModelInfo(TypedDict, total=False):
         plan: The fields of the `Plan` by which a detector was trained.
         scenes: The fields of its `SceneRecipe`, if it learnt from cut-outs.
         lesson: How often it has been taught since its first run.
+        look_alikes: For each class, how far the things of its last teaching resembled it.
     """
 
     head: str
@@ -66,6 +67,7 @@ class ModelInfo(TypedDict, total=False):
     plan: dict[str, Any]
     scenes: dict[str, Any]
     lesson: int
+    look_alikes: list[float]
 
 
 def with_info(

@@ -26,8 +26,8 @@ _CLASS_SIZES = (0.75, 1.35)
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
 _SEARCHED_IF_SMALL = 150_000
-# The share of the pasted objects, and of the real views, that come from the latest teaching.
-_LESSON_SHARE = 0.4
+# How often the latest teaching's cut-outs are pasted, and its photos viewed, beside all the others.
+_LESSON_SHARE = 0.6
 
 
 def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan:
@@ -61,11 +61,19 @@ class BankScenes:
         )
 
     def transforms(
-        self, plan: Plan, recipe: SceneRecipe, seed: int, held_out: bool = False
+        self,
+        plan: Plan,
+        recipe: SceneRecipe,
+        seed: int,
+        held_out: bool = False,
+        look_alikes: Sequence[float] = (),
     ) -> list[Transform]:
-        """Empty if no cut-out is on the asked side of the split."""
+        """Empty if no cut-out is on the asked side of the split.
+
+        `look_alikes` says for each class, from 0 to 1, how far the latest cut-outs resemble it.
+        """
         sizes = self._class_sizes(plan)
-        pieces = self._pieces(sizes, plan.object_size, held_out)
+        pieces = self._pieces(sizes, plan.object_size, held_out, look_alikes)
         if all(piece.label is None for piece in pieces):
             return []
         picture = picture_maker(pieces, seed)
@@ -74,6 +82,15 @@ class BankScenes:
             Ground(views, self._backgrounds(), picture, recipe),
             PasteCutOuts(pieces, picture, plan.object_size, recipe),
             Camera(recipe.light, plan.object_size),
+        ]
+
+    def new_pieces(self, plan: Plan) -> list[Piece]:
+        """The objects of the latest teaching."""
+        sizes = self._class_sizes(plan)
+        return [
+            Piece(x, self.labels[one.name], sizes[one.name] / side_of(*x.shape[:2]))
+            for one, x in self.cut_outs
+            if self._is_new(one.entry) and one.name != NOT
         ]
 
     def count_held_out(self) -> int:
@@ -100,8 +117,13 @@ class BankScenes:
     def _is_new(self, entry: Entry | None) -> bool:
         return entry is not None and entry.lesson == self.lesson > 0
 
-    def _pieces(self, sizes: dict[str, float], usual: float, held_out: bool) -> list[Piece]:
-        """Every class is as likely, however few its cut-outs."""
+    def _pieces(
+        self, sizes: dict[str, float], usual: float, held_out: bool, look_alikes: Sequence[float]
+    ) -> list[Piece]:
+        """Every class is as likely, however few its cut-outs, but a teaching's are favoured.
+
+        So are the classes that those resemble, which the favoured ones would otherwise swallow.
+        """
 
         def is_held_out(one: CutOut) -> bool:
             return one.entry is not None and one.entry.held_out and one.name in trained
@@ -110,8 +132,10 @@ class BankScenes:
         chosen = [(one, x) for one, x in self.cut_outs if is_held_out(one) == held_out]
         _, rows, counts = np.unique([one.name for one, _ in chosen], False, True, True)
         is_new = np.array([self._is_new(one.entry) and one.name != NOT for one, _ in chosen])
-        weights = (1 - _LESSON_SHARE) / counts[rows] / max(len(counts), 1)
-        weights += _LESSON_SHARE * is_new / max(is_new.sum(), 1)
+        likeness = dict(zip(self.labels, look_alikes, strict=False))
+        is_alike = np.array([likeness.get(one.name, 0) for one, _ in chosen])
+        favoured = is_new / max(is_new.sum(), 1) + is_alike / counts[rows]
+        weights = 1 / counts[rows] + _LESSON_SHARE * len(counts) * favoured
         return [
             Piece(
                 x, self.labels.get(one.name), sizes.get(one.name, usual) / side_of(*x.shape[:2]), w
@@ -123,7 +147,7 @@ class BankScenes:
         self, plan: Plan, sizes: dict[str, float], recipe: SceneRecipe
     ) -> list[tuple[PhotoView, float]]:
         pools = []
-        for is_new, share in ((False, 1), (True, 2 * _LESSON_SHARE)):
+        for is_new, share in ((False, 1), (True, _LESSON_SHARE)):
             entries = {
                 key: entry
                 for key, entry in self.entries.items()

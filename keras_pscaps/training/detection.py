@@ -80,6 +80,8 @@ def detection_batches(
 
 
 class DetectionTask(Task):
+    haste = 1.0
+
     def __init__(self, source: Source, *arguments: Any) -> None:
         self.data, self._boxes = source
         self._photos: BoxData | None = None
@@ -147,7 +149,9 @@ class DetectionTask(Task):
             )
         channels = known["input_shape"][2] if source else config.channels or 3
         recipe = config.full_recipe()
-        options = fine_tuning.model_options(config, head, recipe, source, usual_backbone)
+        options = fine_tuning.model_options(
+            config, head, recipe, source, usual_backbone, self.haste
+        )
         backbone = get_backbone(
             options["backbone"],
             (1, 1, channels),

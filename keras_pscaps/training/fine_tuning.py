@@ -18,9 +18,17 @@ _CLASS_AXES = {"votes_output": -1, "conv_window_output": -1, "ps_window_head": 0
 
 
 def model_options(
-    config: TrainConfig, head: str, recipe: Recipe, source: keras.Model | None, backbone: str
+    config: TrainConfig,
+    head: str,
+    recipe: Recipe,
+    source: keras.Model | None,
+    backbone: str,
+    haste: float = 1,
 ) -> dict[str, Any]:
-    """Arguments for `build_model`. `backbone` is the default for a model trained from scratch."""
+    """Arguments for `build_model`. `backbone` is the default for a model trained from scratch.
+
+    `haste` is a factor on the usual rate of fine-tuning.
+    """
     known: dict[str, Any] = {**model_info(source)} if source else {}
     inherited = known if known.get("head") == head else {}
     routing = config.routing or inherited.get("routing")
@@ -56,7 +64,7 @@ def model_options(
         "mean": known["mean"],
         "std": known["std"],
         "recipe": recipe,
-        "learning_rate": config.learning_rate or _RATE_FACTOR * rate,
+        "learning_rate": config.learning_rate or haste * _RATE_FACTOR * rate,
     }
 
 
@@ -71,8 +79,8 @@ def copy_weights(source: keras.Model, target: keras.Model) -> None:
     for layer in target.layers:
         per_class = layer.name.endswith(("_head", "_output")) or layer.name == "decoder"
         weights = trained.get(layer.name, [])
-        if weights and layer.name in _CLASS_AXES:
-            weights = _with_rows(weights, layer.get_weights(), old, new, _CLASS_AXES[layer.name])
+        if layer.name in _CLASS_AXES and set(old) & set(new):
+            weights = [_with_rows(x, old, new, _CLASS_AXES[layer.name]) for x in weights]
         elif per_class and old != new:
             continue
         if weights and [w.shape for w in weights] == [tuple(w.shape) for w in layer.weights]:
@@ -82,10 +90,7 @@ def copy_weights(source: keras.Model, target: keras.Model) -> None:
         raise InputError(f"{source.name!r} shares no layer with {target.name!r}. Leave out --head.")
 
 
-def _with_rows(
-    trained: list[np.ndarray], fresh: list[np.ndarray], old: list[str], new: list[str], axis: int
-) -> list[np.ndarray]:
-    rows = [old.index(name) if name in old else len(old) + row for row, name in enumerate(new)]
-    return [
-        np.concatenate(pair, axis).take(rows, axis) for pair in zip(trained, fresh, strict=True)
-    ]
+def _with_rows(weight: np.ndarray, old: list[str], new: list[str], axis: int) -> np.ndarray:
+    """A new class starts as the mean of the old ones."""
+    rows = [old.index(name) if name in old else len(old) for name in new]
+    return np.append(weight, weight.mean(axis, keepdims=True), axis).take(rows, axis)

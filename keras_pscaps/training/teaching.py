@@ -10,8 +10,6 @@ from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder
 from keras_pscaps.training.teaching_task import taught_run
 
-_STEPS = 250
-
 
 def teach(
     model: PathLike,
@@ -49,7 +47,7 @@ def teach(
         "turn": old.turn,
         "cutout_weights": old.cutout_weights or ("none" if is_offline else None),
     }
-    usual: dict[str, Any] = {"epochs": 1, "steps": _STEPS, "validation_split": 0, **inherited}
+    usual: dict[str, Any] = {"epochs": 1, "validation_split": 0, **inherited}
     config = TrainConfig(
         data or "", task="detect", from_model=model, forget=forget, **usual | options
     )

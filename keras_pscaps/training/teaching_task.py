@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_pscaps.cutouts.bank import NOT, Bank
 from keras_pscaps.cutouts.filling import Single
@@ -14,14 +15,20 @@ from keras_pscaps.detection.crops import class_folder
 from keras_pscaps.errors import InputError, check_choice, listing
 from keras_pscaps.files import PathLike
 from keras_pscaps.models.backbones import Backbone
-from keras_pscaps.models.info import ModelInfo, model_info
+from keras_pscaps.models.info import ModelInfo, model_info, update_info
 from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.corrections import with_few_unmoved_crops
 from keras_pscaps.training.cut_out_task import CutOutTask
+from keras_pscaps.training.look_alikes import look_alikes
 from keras_pscaps.training.photo_sources import Source, load_source
 from keras_pscaps.training.run_folder import RunFolder
 
 _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
+# For things that resemble no known class, and for those that are wholly taken for one.
+_STEPS, _HASTE = (150, 600), (1, 2)
+_FEWEST_STEPS_FOR_A_PLACE = 300
+_WORTH_SAYING = 0.5
 
 
 def taught_run(model: PathLike | None) -> RunFolder:
@@ -45,6 +52,7 @@ class TeachingTask(CutOutTask):
     ) -> None:
         assert known
         self._is_resumed = is_resumed
+        self._settings: dict[str, Any] = {}
         self._old, self._model = model_info(known), known
         source = load_source(config, is_whole=False) if config.data else None
         super().__init__(source or Source(BoxData([], {}), "given"), config, folder, known, say)
@@ -68,6 +76,24 @@ class TeachingTask(CutOutTask):
         every = dict.fromkeys([*self._old["class_names"], *self.data.class_names])
         return [name for name in every if name not in (NOT, *(self.config.forget or ()))]
 
+    def first_model(self) -> keras.Model:
+        self.haste = self._by_likeness(_HASTE)
+        update_info(model := super().first_model(), **self._settings)
+        return model
+
+    def complete_data(self, model: keras.Model) -> bool:
+        """The cut-outs decide how long the teaching is, so its first model is made again."""
+        super().complete_data(model)
+        return True
+
+    def steps(self, plan: Plan) -> int:
+        fewest = _FEWEST_STEPS_FOR_A_PLACE if self.config.unlabelled else 0
+        return self.config.steps or max(fewest, round(self._by_likeness(_STEPS)))
+
+    def _by_likeness(self, ends: tuple[float, float]) -> float:
+        facts = self._old if self._is_resumed else self._settings
+        return float(np.interp(max(facts.get("look_alikes", [0])) ** 2, (0, 1), ends))
+
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
         return Plan(**self._old["plan"])
 
@@ -78,14 +104,26 @@ class TeachingTask(CutOutTask):
             if name in old and asked is None:
                 recipe[name] = min(recipe[name], old[name])
         poses = {name: recipe[name] for name in ("flip", "turned")}
-        return {"scenes": recipe | old | poses, "lesson": self.lesson}
+        self._settings = {
+            "scenes": recipe | old | poses,
+            "lesson": self.lesson,
+            "look_alikes": self._look_alikes(Plan(**info["plan"])),
+        }
+        return self._settings
+
+    def _look_alikes(self, plan: Plan) -> list[float]:
+        alike = look_alikes(self._model, self._held.new_pieces(plan), self.class_names)
+        if max(alike) > _WORTH_SAYING:
+            name = self.class_names[np.argmax(alike)]
+            self.say(f"The new things look like {name}, so the two are rehearsed side by side.")
+        return alike
 
     def fill_bank(self) -> list[Single]:
         if not self._is_resumed:
             self._inherit(taught_run(self.config.from_model))
         # A resumed run's model is its own, and has this lesson's number already.
         self.lesson = self.filler.lesson = self._old.get("lesson", 0) + (not self._is_resumed)
-        singles = self._add(self.data_as_photos(), self._boxes)
+        singles = self._add(with_few_unmoved_crops(self.data_as_photos(), self.say), self._boxes)
         if self._unlabelled and not self._is_resumed:
             self.label_photos(self._model)
         self._unlabelled = []

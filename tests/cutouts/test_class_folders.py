@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -186,6 +187,19 @@ def test_teaching_adds_a_class_without_the_first_photos(run, home, cli):
     assert "never replaces" in cli(*command)[2]
 
 
+def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, until_training):
+    Path("more/ball").mkdir(parents=True)
+    for seed in range(3):
+        shapes.draw([(0, 90, 80, 48)], (256, 192), 50 + seed)[0].save(f"more/ball/{seed}.png")
+    task, info = until_training(kp.Detector(run.path).teach, "more", out="taught")
+    disc, square, ball = info["look_alikes"]
+    assert disc > 0.7 > 0.3 > square >= ball == 0
+    assert task.steps(None) > 350
+    paste = task._transforms_for(info)[1]
+    disc, square, ball = np.bincount(paste.labels, paste.chances)
+    assert ball > disc > 1.5 * square
+
+
 def test_a_forgotten_class_becomes_a_thing_to_ignore(run, until_training):
     task, info = until_training(kp.Detector(run.path).teach, out="less", forget="disc")
     assert info["class_names"] == ["square"]
@@ -208,6 +222,23 @@ def test_sorted_crops_and_unlabelled_photos_are_taught(run, until_training):
     assert corrections == [[], [None, "disc"], [None, "disc"]]
     (labelled,) = (entry for entry in new if entry.kind == "model-labelled")
     assert sorted(filter(None, labelled.names)) == ["disc", "disc", "square"]
+
+
+def test_moved_crops_are_not_crowded_out_by_the_others(run, until_training, monkeypatch):
+    monkeypatch.setattr(cut_out_task, "_MOST_PHOTOS", 8)
+    monkeypatch.setattr(cut_out_task, "_PHOTOS_FOR_A_CLASS", 1)
+    for seed in range(12):
+        photo, placed = shapes.draw([(0, 60 + seed, 60, 48)], (256, 192), seed)
+        found = kp.Detections(np.array([0]), np.array([0.9]), placed, ["disc"], (192, 256))
+        name = "square" if seed == 11 else "disc"
+        (crop,) = save_crops(
+            replace(found, class_names=[name], file=f"z{seed:02}", _image=photo), "x"
+        )
+        Path("finds/disc").mkdir(parents=True, exist_ok=True)
+        shutil.move(crop, "finds/disc")
+    task, _ = until_training(kp.Detector(run.path).teach, "finds", out="mended")
+    sources = sorted(entry.source for entry in task.bank.entries.values() if entry.lesson)
+    assert 1 < len(sources) <= 6 and sources[-1] == "z11_1.png"
 
 
 def test_fine_tuning_names_the_classes_that_it_loses(run, home, until_training):
