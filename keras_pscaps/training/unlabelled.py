@@ -11,7 +11,7 @@ from keras_pscaps.training.photo_sources import photos_and_frames
 _MOST_PHOTOS = 60
 _CUT_OUTS_FOR_A_CLASS = 8
 # Between these two scores, a find is taught neither as an object nor as background.
-_POSSIBLE, _SURE = 0.12, 0.6
+_POSSIBLE, _SURE = 0.12, 0.7
 
 
 def unlabelled_files(config: TrainConfig) -> list[Single]:
