@@ -6,11 +6,11 @@ from .callbacks import ProbAMCallback as ProbAMCallback
 from .callbacks import Top2Evaluation as Top2Evaluation
 from .data.box_data import BoxData as BoxData
 from .data.clips.reading import Clip as Clip
+from .data.composites import Scenes as Scenes
+from .data.composites import make_scenes as make_scenes
+from .data.composites import top2_pairs as top2_pairs
 from .data.image_data import ImageData as ImageData
 from .data.load import load_dataset as load_dataset
-from .data.scenes import Scenes as Scenes
-from .data.scenes import make_scenes as make_scenes
-from .data.scenes import top2_pairs as top2_pairs
 from .detection.detections import Detections as Detections
 from .detection.detector import Detector as Detector
 from .detection.detector import detect as detect
@@ -85,10 +85,10 @@ from .serving.exporting import export as export
 from .tracking.counts import Counts as Counts
 from .tracking.following import track as track
 from .tracking.tracker import Tracker as Tracker
-from .training.comparison import compare as compare
+from .training.classifier.comparison import compare as compare
 from .training.config import TrainConfig as TrainConfig
 from .training.cores import split_over_cores as split_over_cores
-from .training.detection import detection_batches as detection_batches
+from .training.detector.box_task import detection_batches as detection_batches
 from .training.run import train as train
 from .window_losses import VoteLoss as VoteLoss
 from .window_losses import WindowLoss as WindowLoss

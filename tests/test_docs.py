@@ -17,7 +17,8 @@ import shapes
 from helpers import ROOT, save_image
 
 import keras_pscaps as kp
-from keras_pscaps.training import detection, engines, made_scores
+from keras_pscaps.training import engines
+from keras_pscaps.training.detector import box_task, made_scores
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *ROOT.glob("keras_pscaps/**/*.md")]
 
@@ -66,7 +67,7 @@ def own_photos(monkeypatch):
 
     monkeypatch.setattr(kp.TrainConfig, "resolved", small)
     monkeypatch.setattr(engines.FitEngine, "run_epoch", lambda *_: {"loss": 1.0})
-    monkeypatch.setattr(detection, "write_detection_report", lambda *_: None)
+    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
     monkeypatch.setattr(made_scores, "_SCENES", 1)
     shapes.save_class_folders(Path("parts"), count=9)
     Path("more").mkdir()

@@ -58,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from keras_pscaps.reporting.tables import difference_rows, table_rows
-    from keras_pscaps.training.comparison import compare
+    from keras_pscaps.training.classifier.comparison import compare
 
     if args.data is None:
         raise InputError("Give --data, such as a folder of images or fashion_mnist.")

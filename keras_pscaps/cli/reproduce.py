@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from keras_pscaps.training.paper import HEADS, PUBLISHED, reproduce
+    from keras_pscaps.training.classifier.paper import HEADS, PUBLISHED, reproduce
 
     datasets = [args.data] if args.data else list(PUBLISHED)
     given = options.given_training_options(args)

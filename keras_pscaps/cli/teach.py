@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from keras_pscaps.training.teaching import teach
+    from keras_pscaps.training.detector.teaching import teach
 
     given, folder = options.given_training_options(args), RunFolder(args.out)
     print_detection_scores(teach(args.model, given.pop("data", None), args.out, **given))

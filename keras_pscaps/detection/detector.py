@@ -89,7 +89,7 @@ class Detector:
 
         `options` are `forget`, `verbose`, and fields of `TrainConfig` such as `unlabelled`.
         """
-        from keras_pscaps.training.teaching import teach
+        from keras_pscaps.training.detector.teaching import teach
 
         teach(self.source or "A model in memory", data, out, **options)
         return type(self)(out)

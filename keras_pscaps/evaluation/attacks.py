@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_pscaps.backends import Tensor, compile_inference, pullback
-from keras_pscaps.data.scenes import pixel_range
+from keras_pscaps.data.composites import pixel_range
 from keras_pscaps.data.split import Split
 from keras_pscaps.errors import InputError
 from keras_pscaps.evaluation.classification import single_accuracy, singles_for

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from keras_pscaps.data.box_data import BoxData
+from keras_pscaps.data.composites import Scenes, make_scenes
 from keras_pscaps.data.image_data import ImageData
-from keras_pscaps.data.scenes import Scenes, make_scenes
 from keras_pscaps.data.split import Split, as_split, class_numbers
 from keras_pscaps.errors import InputError, check_count
 from keras_pscaps.explain.locating import names_and_threshold

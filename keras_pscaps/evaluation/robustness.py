@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.data.scenes import pixel_range
+from keras_pscaps.data.composites import pixel_range
 from keras_pscaps.evaluation.classification import single_accuracy, singles_for
 from keras_pscaps.inference import Runner
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.data.scenes import make_scenes, pixel_range
+from keras_pscaps.data.composites import make_scenes, pixel_range
 from keras_pscaps.data.split import Split
 from keras_pscaps.evaluation.classification import single_accuracy, singles_for, top2_accuracies
 from keras_pscaps.evaluation.robustness import warped

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import keras
 import numpy as np
 
-from keras_pscaps.data.scenes import Scenes
+from keras_pscaps.data.composites import Scenes
 from keras_pscaps.explain.maps import map_runner
 from keras_pscaps.inference import Runner
 from keras_pscaps.models.parts import can_be_copied

@@ -1,1 +1,1 @@
-"""Export for serving: a SavedModel or a LiteRT file."""
+"""Exporting a model as a SavedModel, an ONNX file or a LiteRT file."""

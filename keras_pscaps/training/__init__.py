@@ -1,1 +1,1 @@
-"""Whole training runs: their configuration, folder, distribution and reports."""
+"""What all training runs share: their configuration, folder, engines and epochs."""

@@ -19,14 +19,14 @@ from keras_pscaps.models.compiling import build_metrics, fit_to_machine
 from keras_pscaps.models.info import model_info
 from keras_pscaps.models.loading import open_keras_file, save_model
 from keras_pscaps.training import setup
-from keras_pscaps.training.classification import ClassificationTask
+from keras_pscaps.training.classifier.shortcuts import Shortcuts
+from keras_pscaps.training.classifier.task import ClassificationTask
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.detector_tasks import detection_task
+from keras_pscaps.training.detector.choosing import detection_task
 from keras_pscaps.training.engines import CoresEngine, FitEngine, MirroredEngine
 from keras_pscaps.training.monitoring import Progress, started
 from keras_pscaps.training.multi_worker import MultiWorkerEngine
 from keras_pscaps.training.run_folder import History, RunFolder, locked, unless_held_open
-from keras_pscaps.training.shortcuts import Shortcuts
 from keras_pscaps.training.task import Task
 
 _ENGINES = {

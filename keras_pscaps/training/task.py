@@ -7,9 +7,9 @@ from typing import Any
 import keras
 
 from keras_pscaps.data.pipeline import BatchSource
+from keras_pscaps.training.classifier.shortcuts import Shortcuts
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.run_folder import RunFolder
-from keras_pscaps.training.shortcuts import Shortcuts
 
 
 class Task(ABC):

@@ -16,7 +16,7 @@ from keras_pscaps.cutouts import filling
 from keras_pscaps.cutouts.bank import Bank
 from keras_pscaps.data import boxes
 from keras_pscaps.detection.crops import save_crops
-from keras_pscaps.training import bank_review, cut_out_task, detection, made_scores
+from keras_pscaps.training.detector import bank_review, box_task, cut_out_task, made_scores
 from keras_pscaps.training.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -253,7 +253,7 @@ def test_small_images_cut_to_their_object_are_used_whole(sample, monkeypatch):
 
     images, labels = sample.split("train").sample(80).arrays()
     np.savez("digits.npz", images=images, labels=labels)
-    monkeypatch.setattr(detection.DetectionTask, "batches", stop)
+    monkeypatch.setattr(box_task.DetectionTask, "batches", stop)
     with pytest.raises(Reached) as stopped:
         kp.train(quick_config("digits.npz"), "run")
     (plan,) = stopped.value.args

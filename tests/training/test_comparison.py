@@ -11,8 +11,8 @@ from scipy.io import savemat
 
 import keras_pscaps as kp
 from keras_pscaps.reporting import tables
+from keras_pscaps.training.classifier.variants import folder_stem, variants_of
 from keras_pscaps.training.engines import FitEngine
-from keras_pscaps.training.variants import folder_stem, variants_of
 
 
 def rows_of(path):

@@ -23,7 +23,7 @@ from shapes import quick_config
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
 from keras_pscaps.files import write_json
-from keras_pscaps.training import made_scores
+from keras_pscaps.training.detector import made_scores
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 

@@ -11,9 +11,9 @@ import keras_pscaps as kp
 from keras_pscaps.data.augment import Augmentation
 from keras_pscaps.data.pipeline import Batches
 from keras_pscaps.data.split import Split
+from keras_pscaps.training.classifier.shortcuts import FEWEST_STEPS, Shortcuts
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
-from keras_pscaps.training.shortcuts import FEWEST_STEPS, Shortcuts
 
 COUNT, EPOCHS = 4000, 20
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_pscaps as kp
-from keras_pscaps.data.scenes import LAYOUTS
+from keras_pscaps.data.composites import LAYOUTS
 
 
 def test_pairs_from_a_data_set_sorted_by_class():

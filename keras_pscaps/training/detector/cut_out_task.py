@@ -21,12 +21,12 @@ from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.scenes.posing import safe_poses, thumbnail
 from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.scenes.transforms import Transform, Upright
-from keras_pscaps.training import bank_review
-from keras_pscaps.training.bank_scenes import BankScenes, first_plan
-from keras_pscaps.training.detection import LIGHT_NETWORK, DetectionTask
-from keras_pscaps.training.made_scores import score_made_scenes
-from keras_pscaps.training.unboxed import usable_rows
-from keras_pscaps.training.unlabelled import add_unlabelled, unlabelled_files
+from keras_pscaps.training.detector import bank_review
+from keras_pscaps.training.detector.bank_scenes import BankScenes, first_plan
+from keras_pscaps.training.detector.box_task import LIGHT_NETWORK, DetectionTask
+from keras_pscaps.training.detector.made_scores import score_made_scenes
+from keras_pscaps.training.detector.unboxed import usable_rows
+from keras_pscaps.training.detector.unlabelled import add_unlabelled, unlabelled_files
 
 # Cutting an object out takes about a second, so a run takes only so many photos.
 _MOST_PHOTOS, _PHOTOS_FOR_A_CLASS, _MOST_FOR_MANY_CLASSES = 400, 8, 2000

@@ -28,10 +28,10 @@ from keras_pscaps.reporting.pages import embed, save_curves, without_folders, wr
 from keras_pscaps.reporting.robustness import save_robustness_plot
 from keras_pscaps.reporting.sheets import comparison_panels
 from keras_pscaps.training import setup
+from keras_pscaps.training.classifier.variants import folder_stem, variants_of
 from keras_pscaps.training.config import MOST_SEED, TrainConfig
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder, locked, unless_held_open
-from keras_pscaps.training.variants import folder_stem, variants_of
 
 _SCENES_PER_COUNT = 2000
 _MOST_OBJECTS = 10_000

@@ -6,9 +6,9 @@ from typing import Any
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.detector.teaching_task import taught_run
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder
-from keras_pscaps.training.teaching_task import taught_run
 
 
 def teach(

@@ -20,8 +20,8 @@ from keras_pscaps.models.precision import float32_copy
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.reporting.report import write_run_report
 from keras_pscaps.training import setup
+from keras_pscaps.training.classifier.shortcuts import FEWEST_STEPS, Shortcuts
 from keras_pscaps.training.monitoring import can_pair, classifier_callbacks
-from keras_pscaps.training.shortcuts import FEWEST_STEPS, Shortcuts
 from keras_pscaps.training.task import Task
 
 _FEWEST_IMAGES_TO_CALIBRATE = 50

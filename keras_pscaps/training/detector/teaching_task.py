@@ -18,10 +18,10 @@ from keras_pscaps.models.backbones import Backbone
 from keras_pscaps.models.info import ModelInfo, model_info, update_info
 from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.corrections import with_few_unmoved_crops
-from keras_pscaps.training.cut_out_task import CutOutTask
-from keras_pscaps.training.look_alikes import look_alikes
-from keras_pscaps.training.photo_sources import Source, load_source
+from keras_pscaps.training.detector.corrections import with_few_unmoved_crops
+from keras_pscaps.training.detector.cut_out_task import CutOutTask
+from keras_pscaps.training.detector.look_alikes import look_alikes
+from keras_pscaps.training.detector.photo_sources import Source, load_source
 from keras_pscaps.training.run_folder import RunFolder
 
 _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12

@@ -6,7 +6,7 @@ from keras_pscaps.cutouts.filling import Filler, Single
 from keras_pscaps.data.split import evenly_spread
 from keras_pscaps.detection.detector import Detector
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.photo_sources import photos_and_frames
+from keras_pscaps.training.detector.photo_sources import photos_and_frames
 
 _MOST_PHOTOS = 60
 _CUT_OUTS_FOR_A_CLASS = 8

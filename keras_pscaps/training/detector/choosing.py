@@ -8,11 +8,11 @@ import keras
 from keras_pscaps.errors import InputError, listing
 from keras_pscaps.models.info import model_info
 from keras_pscaps.training.config import TrainConfig
-from keras_pscaps.training.cut_out_task import CutOutTask
-from keras_pscaps.training.detection import DetectionTask
-from keras_pscaps.training.photo_sources import load_source
+from keras_pscaps.training.detector.box_task import DetectionTask
+from keras_pscaps.training.detector.cut_out_task import CutOutTask
+from keras_pscaps.training.detector.photo_sources import load_source
+from keras_pscaps.training.detector.teaching_task import TeachingTask
 from keras_pscaps.training.run_folder import RunFolder
-from keras_pscaps.training.teaching_task import TeachingTask
 
 
 def detection_task(

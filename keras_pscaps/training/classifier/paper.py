@@ -8,7 +8,7 @@ from keras_pscaps.errors import check_choice, check_count
 from keras_pscaps.files import PathLike
 from keras_pscaps.reporting.tables import Rows, cell_text
 from keras_pscaps.training import setup
-from keras_pscaps.training.comparison import compare
+from keras_pscaps.training.classifier.comparison import compare
 from keras_pscaps.training.config import MOST_SEED, TrainConfig
 
 HEADS = ("cnn", "fc", "ps")

@@ -31,10 +31,10 @@ from keras_pscaps.scenes.posing import boxed_objects, safe_poses
 from keras_pscaps.scenes.transforms import Poses, Transform
 from keras_pscaps.training import fine_tuning, setup
 from keras_pscaps.training.config import DEFAULT_EPOCHS
-from keras_pscaps.training.format_2 import with_recorded_boxes
-from keras_pscaps.training.photo_sources import Source, with_backgrounds
+from keras_pscaps.training.detector.format_2 import with_recorded_boxes
+from keras_pscaps.training.detector.photo_sources import Source, with_backgrounds
+from keras_pscaps.training.detector.unboxed import as_photos
 from keras_pscaps.training.task import Task
-from keras_pscaps.training.unboxed import as_photos
 
 LIGHT_NETWORK = "votes", "mobilenet"
 _MOST_SCENES_IF_SMALL = 10_000

@@ -1,0 +1,1 @@
+"""Training a classifier, and comparing several."""
