@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapes
+from helpers import assert_close
 from PIL import Image
 from shapes import quick_config
 
@@ -17,6 +18,7 @@ from keras_pscaps.cutouts.bank import Bank
 from keras_pscaps.data import boxes
 from keras_pscaps.detection.crops import save_crops
 from keras_pscaps.training.detector import bank_review, box_task, cut_out_task, made_scores
+from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -239,6 +241,20 @@ def test_moved_crops_are_not_crowded_out_by_the_others(run, until_training, monk
     task, _ = until_training(kp.Detector(run.path).teach, "finds", out="mended")
     sources = sorted(entry.source for entry in task.bank.entries.values() if entry.lesson)
     assert 1 < len(sources) <= 6 and sources[-1] == "z11_1.png"
+
+
+def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatch):
+    def shift(_, model, *rest):
+        bias = model.get_layer("boxes").bias
+        bias.assign(bias + 0.2)
+        return {"loss": 1.0}
+
+    monkeypatch.setattr(FitEngine, "run_epoch", shift)
+    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
+    shapes.draw(CROWD[:2], (256, 192))[0].save("tray.png")
+    old = kp.Detector(run.path)
+    new = old.teach(out="placed", unlabelled="tray.png")
+    assert_close(new.model.get_layer("boxes").bias, old.model.get_layer("boxes").bias + 0.1)
 
 
 def test_fine_tuning_names_the_classes_that_it_loses(run, home, until_training):

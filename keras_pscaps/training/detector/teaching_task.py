@@ -53,6 +53,7 @@ class TeachingTask(CutOutTask):
         assert known
         self._is_resumed = is_resumed
         self._settings: dict[str, Any] = {}
+        self._first_weights: list[np.ndarray] = []
         self._old, self._model = model_info(known), known
         source = load_source(config, is_whole=False) if config.data else None
         super().__init__(source or Source(BoxData([], {}), "given"), config, folder, known, say)
@@ -79,12 +80,23 @@ class TeachingTask(CutOutTask):
     def first_model(self) -> keras.Model:
         self.haste = self._by_likeness(_HASTE)
         update_info(model := super().first_model(), **self._settings)
+        self._first_weights = model.get_weights()
         return model
 
     def complete_data(self, model: keras.Model) -> bool:
         """The cut-outs decide how long the teaching is, so its first model is made again."""
         super().complete_data(model)
         return True
+
+    def after_epoch(self, epoch: int, copy: keras.Model) -> None:
+        """A model that learnt only from its own labels goes halfway back to its first weights.
+
+        That keeps most of the gain, and undoes most of the harm of wrong labels.
+        """
+        config = self.config
+        if self._first_weights and config.unlabelled and not (config.data or config.forget):
+            pairs = zip(self._first_weights, copy.get_weights(), strict=True)
+            copy.set_weights([(first + last) / 2 for first, last in pairs])
 
     def steps(self, plan: Plan) -> int:
         fewest = _FEWEST_STEPS_FOR_A_PLACE if self.config.unlabelled else 0
