@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import shapes
@@ -254,7 +255,8 @@ def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatc
     shapes.draw(CROWD[:2], (256, 192))[0].save("tray.png")
     old = kp.Detector(run.path)
     new = old.teach(out="placed", unlabelled="tray.png")
-    assert_close(new.model.get_layer("boxes").bias, old.model.get_layer("boxes").bias + 0.1)
+    for model in (new.model, keras.models.load_model("placed/checkpoint.keras", compile=False)):
+        assert_close(model.get_layer("boxes").bias, old.model.get_layer("boxes").bias + 0.1)
 
 
 def test_fine_tuning_names_the_classes_that_it_loses(run, home, until_training):

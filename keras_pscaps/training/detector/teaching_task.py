@@ -16,6 +16,7 @@ from keras_pscaps.errors import InputError, check_choice, listing
 from keras_pscaps.files import PathLike
 from keras_pscaps.models.backbones import Backbone
 from keras_pscaps.models.info import ModelInfo, model_info, update_info
+from keras_pscaps.scenes.batches import SceneBatches
 from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.detector.corrections import with_few_unmoved_crops
@@ -53,7 +54,6 @@ class TeachingTask(CutOutTask):
         assert known
         self._is_resumed = is_resumed
         self._settings: dict[str, Any] = {}
-        self._first_weights: list[np.ndarray] = []
         self._old, self._model = model_info(known), known
         source = load_source(config, is_whole=False) if config.data else None
         super().__init__(source or Source(BoxData([], {}), "given"), config, folder, known, say)
@@ -80,7 +80,6 @@ class TeachingTask(CutOutTask):
     def first_model(self) -> keras.Model:
         self.haste = self._by_likeness(_HASTE)
         update_info(model := super().first_model(), **self._settings)
-        self._first_weights = model.get_weights()
         return model
 
     def complete_data(self, model: keras.Model) -> bool:
@@ -88,15 +87,20 @@ class TeachingTask(CutOutTask):
         super().complete_data(model)
         return True
 
-    def after_epoch(self, epoch: int, copy: keras.Model) -> None:
-        """A model that learnt only from its own labels goes halfway back to its first weights.
+    def batches(self, model: keras.Model) -> SceneBatches:
+        self._trainer, self._weights_before = model, model.get_weights()
+        return super().batches(model)
 
-        That keeps most of the gain, and undoes most of the harm of wrong labels.
+    def after_epoch(self, epoch: int, copy: keras.Model) -> None:
+        """A model that learns only from its own labels keeps half of each epoch's change.
+
+        That costs some of the gain, but undoes most of the harm that wrong labels do.
         """
-        config = self.config
-        if self._first_weights and config.unlabelled and not (config.data or config.forget):
-            pairs = zip(self._first_weights, copy.get_weights(), strict=True)
-            copy.set_weights([(first + last) / 2 for first, last in pairs])
+        if self.config.unlabelled and not (self.config.data or self.config.forget):
+            pairs = zip(self._weights_before, copy.get_weights(), strict=True)
+            self._weights_before = [(before + after) / 2 for before, after in pairs]
+            for model in (self._trainer, copy):
+                model.set_weights(self._weights_before)
 
     def steps(self, plan: Plan) -> int:
         fewest = _FEWEST_STEPS_FOR_A_PLACE if self.config.unlabelled else 0
