@@ -96,8 +96,9 @@ class Search:
             hopeful |= searched <= HOPEFUL_PIXELS
         if self.kept_scale is not None:
             needed, hopeful = scales <= self.kept_scale, xp.zeros_like(hopeful)
-        allowed = xp.sum(scales <= self.finest * (1 + ROUNDING))
-        return Levels(scales, needed | (scales <= scales[0]), hopeful).first(allowed)
+        is_coarsest = scales <= scales[0]
+        allowed = xp.sum(is_coarsest | (scales <= self.finest * (1 + ROUNDING)))
+        return Levels(scales, needed | is_coarsest, hopeful).first(allowed)
 
     def needed_scales(self, size: tuple[int, int]) -> list[float]:
         levels = self.levels(math.prod(size))
