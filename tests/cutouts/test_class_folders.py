@@ -259,6 +259,23 @@ def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatc
         assert_close(model.get_layer("boxes").bias, old.model.get_layer("boxes").bias + 0.1)
 
 
+def test_a_first_run_labels_the_place_midway_and_then_trains_on_it(run, home, monkeypatch):
+    pasted = []
+
+    def count_pieces(_, model, batches, *rest):
+        pasted.append(len(batches.transforms[1].objects))
+        return {"loss": 1.0}
+
+    monkeypatch.setattr(FitEngine, "run_epoch", count_pieces)
+    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
+    shapes.draw(CROWD[:2], (256, 192))[0].save("tray.png")
+    start = {"from_model": run.path, "backbone": None, "depth": None}
+    kp.train(config_for(home, epochs=2, unlabelled="tray.png", **start), "placed")
+    (labelled,) = (entry for entry in Bank(Path("placed")).entries.values() if entry.lesson)
+    assert sorted(filter(None, labelled.names)) == ["disc", "square"]
+    assert (labelled.kind, pasted[1] - pasted[0]) == ("model-labelled", 2)
+
+
 def test_fine_tuning_names_the_classes_that_it_loses(run, home, until_training):
     config = kp.TrainConfig(home / "more", task="detect", from_model=run.path)
     with pytest.warns(UserWarning, match=r"(?s)teach.*disc.*square"):
