@@ -88,9 +88,7 @@ class BankScenes:
         """The objects of the latest teaching."""
         sizes = self._class_sizes(plan)
         return [
-            Piece(x, self.labels[one.name], sizes[one.name] / side_of(*x.shape[:2]))
-            for one, x in self.cut_outs
-            if self._is_new(one.entry) and one.name != NOT
+            self._piece(one, x, sizes[one.name]) for one, x in self.cut_outs if self._is_taught(one)
         ]
 
     def count_held_out(self) -> int:
@@ -117,6 +115,12 @@ class BankScenes:
     def _is_new(self, entry: Entry | None) -> bool:
         return entry is not None and entry.lesson == self.lesson > 0
 
+    def _is_taught(self, one: CutOut) -> bool:
+        return self._is_new(one.entry) and one.name != NOT
+
+    def _piece(self, one: CutOut, pixels: np.ndarray, side: float, weight: float = 1.0) -> Piece:
+        return Piece(pixels, self.labels.get(one.name), side / side_of(*pixels.shape[:2]), weight)
+
     def _pieces(
         self, sizes: dict[str, float], usual: float, held_out: bool, look_alikes: Sequence[float]
     ) -> list[Piece]:
@@ -131,15 +135,13 @@ class BankScenes:
         trained = {one.name for one, _ in self.cut_outs if not (one.entry and one.entry.held_out)}
         chosen = [(one, x) for one, x in self.cut_outs if is_held_out(one) == held_out]
         _, rows, counts = np.unique([one.name for one, _ in chosen], False, True, True)
-        is_new = np.array([self._is_new(one.entry) and one.name != NOT for one, _ in chosen])
+        is_new = np.array([self._is_taught(one) for one, _ in chosen])
         likeness = dict(zip(self.labels, look_alikes, strict=False))
         is_alike = np.array([likeness.get(one.name, 0) for one, _ in chosen])
         favoured = is_new / max(is_new.sum(), 1) + is_alike / counts[rows]
         weights = 1 / counts[rows] + _LESSON_SHARE * len(counts) * favoured
         return [
-            Piece(
-                x, self.labels.get(one.name), sizes.get(one.name, usual) / side_of(*x.shape[:2]), w
-            )
+            self._piece(one, x, sizes.get(one.name, usual), w)
             for (one, x), w in zip(chosen, weights, strict=True)
         ]
 

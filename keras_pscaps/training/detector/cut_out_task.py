@@ -135,10 +135,8 @@ class CutOutTask(DetectionTask):
 
     def _transforms_for(self, info: ModelInfo, held_out: bool = False) -> list[Transform]:
         plan, recipe = Plan(**info["plan"]), SceneRecipe(**info["scenes"])
-        seed, look_alikes = (
-            self.config.seed + held_out,
-            () if held_out else info.get("look_alikes", ()),
-        )
+        seed = self.config.seed + held_out
+        look_alikes = () if held_out else info.get("look_alikes", ())
         transforms = self._held.transforms(plan, recipe, seed, held_out, look_alikes)
         if info["turns"] and not held_out:
             transforms.insert(-1, Upright(180 / info["turns"]))
