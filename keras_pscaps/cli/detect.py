@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.data.clips.reading import Clip
     from keras_pscaps.data.clips.sources import is_clip
     from keras_pscaps.detection.detector import Detector
-    from keras_pscaps.detection.interrupts import on_stop_signals, uninterrupted
+    from keras_pscaps.interrupts import on_stop_signals, uninterrupted
 
     check_count("every", args.every, maximum=MOST_EVERY)
     inputs = find_inputs(args.images)

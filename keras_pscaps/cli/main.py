@@ -26,6 +26,7 @@ from keras_pscaps.cli import (
 )
 from keras_pscaps.cli.startup import load_framework, set_up_process
 from keras_pscaps.errors import ExportError, InputError, TrainingError
+from keras_pscaps.interrupts import repeating_lost_interrupts
 
 _COMMANDS = (
     demo,
@@ -71,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         set_up_process()
         if _needs_framework(args):
             load_framework(args.verbose)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), repeating_lost_interrupts():
             if not args.verbose:
                 warnings.showwarning = _show_warning
             args.command.run(args)

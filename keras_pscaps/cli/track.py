@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
     from keras_pscaps.data.clips.sources import is_video, public_name
     from keras_pscaps.data.clips.writing import check_writable
     from keras_pscaps.detection.crops import output_stem
-    from keras_pscaps.detection.interrupts import on_stop_signals, uninterrupted
+    from keras_pscaps.interrupts import on_stop_signals, uninterrupted
     from keras_pscaps.tracking.following import track
 
     draw, plot, boxes = (

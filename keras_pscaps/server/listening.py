@@ -6,8 +6,8 @@ import socket
 import uvicorn
 from fastapi import FastAPI
 
-from keras_pscaps.detection.interrupts import on_stop_signals
 from keras_pscaps.errors import InputError, check_count
+from keras_pscaps.interrupts import on_stop_signals
 
 
 def bound_socket(host: str, port: int) -> socket.socket:

@@ -14,10 +14,10 @@ from keras_pscaps.data.clips.sources import ClipSource
 from keras_pscaps.data.clips.writing import ClipWriter, check_clip_free, check_writable
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.detector import Detector
-from keras_pscaps.detection.interrupts import uninterrupted
 from keras_pscaps.detection.streams import each_frame, progress
 from keras_pscaps.errors import check_choice, check_positive, import_extra
 from keras_pscaps.files import PathLike
+from keras_pscaps.interrupts import uninterrupted
 from keras_pscaps.owned import check_picture_free
 from keras_pscaps.tracking.borders import Border, Line, Zone
 from keras_pscaps.tracking.counts import Counts, Tally
