@@ -124,7 +124,7 @@ def add_training(parser: argparse.ArgumentParser) -> dict[str, Any]:
     add("--decoder", action="store_true", default=None, help="add a reconstruction loss")
     add = groups["training"].add_argument
     add("--epochs", type=int, help="passes over the data (10; paper 100)")
-    add("--batch-size", type=int, help="images a step, over all devices (64 or fewer; detect 8)")
+    add("--batch-size", type=int, help="images a step, over all devices (64 or fewer; detect 4-8)")
     add("--recipe", help="tuned or paper (tuned)")
     add("--learning-rate", "--lr", type=float, help="the schedule's peak (the recipe's)")
     add("--flip", action=switch, help="mirror images at random (decided from the images)")

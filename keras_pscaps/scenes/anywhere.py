@@ -26,6 +26,8 @@ _ZOOMS = (0.52, 1.8)
 _TOO_LARGE, _TOO_SMALL = (2.8, 7), (0.12, 0.28)
 _LONGEST_SHAPE = 1.5
 _DECOY_UNCOVERED = 0.65
+# A sliver of an object teaches little, so only its rim is often beyond a scene's edge.
+_INSET = 0.35
 
 
 class Piece(NamedTuple):
@@ -136,10 +138,11 @@ class PasteCutOuts:
         for _ in range(rng.poisson(recipe.decoys * room * rng.random())):
             self._paste(scene, self._decoy(rng), log_uniform(rng, 0.5, 1.6), 1, rng)
         # Things on a table touch, and things in a hand or in a row hide each other.
-        uncovered = rng.choice([0.35, 0.65, 0.9, 0.97])
+        uncovered = rng.choice([0.45, 0.8, 0.97, 0.97])
         # Objects in one scene are mostly about as far from the camera.
         is_deep = rng.random() < 0.15
-        for _ in range(round(min(rng.uniform(0, 1.3) * room, 2 * room**0.7)) - len(example.labels)):
+        count = round(min(rng.uniform(0.3, 1.3) * room, 2 * room**0.7))
+        for _ in range(count - len(example.labels)):
             zoom = log_uniform(rng, *_ZOOMS) if is_deep else example.zoom * rng.uniform(0.92, 1.08)
             self._paste(scene, self._object(rng), zoom, uncovered, rng)
         if rng.random() < recipe.decoys / 2:
@@ -186,7 +189,7 @@ class PasteCutOuts:
         left, top, width, height = cv2.boundingRect(mask.view("uint8"))
         bounds = np.array([left, top, left + width, top + height])
         for _ in range(_PLACES_TRIED if width else 0):
-            centre = scene.propose(boxes.sides(bounds), rng)
+            centre = scene.propose(boxes.sides(bounds), rng, _INSET)
             corner = np.round(centre - np.divide(mask.shape[::-1], 2)).astype(int)
             if scene.claim(mask, corner, bounds + np.tile(corner, 2), piece.label, uncovered):
                 lit = lit_anew(posed[..., :3], piece.gains, self.recipe, rng)

@@ -22,14 +22,21 @@ class Layout:
     def _count(self, owners: np.ndarray) -> np.ndarray:
         return np.bincount(owners.ravel(), minlength=len(self.example.labels) + 1)[1:]
 
-    def propose(self, sides: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A centre: anywhere, or close to another object's."""
+    def propose(self, sides: np.ndarray, rng: np.random.Generator, inset: float = 0) -> np.ndarray:
+        """A centre: anywhere, or close to another object's.
+
+        It keeps `inset` times the object's `sides` away from the scene's edges, or half of that
+        beside another object.
+        """
         size = np.array(self.example.image.size)
+        margin = np.minimum(inset * sides / size, 0.5)
         if not len(self.example.boxes) or rng.random() < 0.5:
-            return rng.uniform(0.05, 0.95, 2) * size
+            least = np.maximum(margin, 0.05)
+            return rng.uniform(least, 1 - least) * size
         other, angle = rng.choice(self.example.boxes), rng.uniform(0, 2 * np.pi)
         step = rng.uniform(0.25, 1.0) * (sides + boxes.sides(other)) / 2
-        return np.clip(boxes.centres(other) + step * [np.cos(angle), np.sin(angle)], 0, size)
+        centre = boxes.centres(other) + step * [np.cos(angle), np.sin(angle)]
+        return np.clip(centre, size * margin / 2, size * (1 - margin / 2))
 
     def claim(
         self,

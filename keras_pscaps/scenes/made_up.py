@@ -35,9 +35,9 @@ def picture(rng: np.random.Generator, palette: np.ndarray) -> np.ndarray:
             return palette[rng.integers(len(palette))].tolist()
         return (base + spread * (_colour(rng) - base)).tolist()
 
-    canvas = np.full((SIDE, SIDE, 3), colour(), "uint8")
     if rng.random() < _SHARE_FROM_PHOTOS:
         return _changed_photo(rng, colour)
+    canvas = np.full((SIDE, SIDE, 3), colour(), "uint8")
     if rng.random() < 0.35:
         canvas = _mixed(canvas, np.array(colour()), _pattern(rng))
     count = rng.choice(_CLUTTER_COUNTS)

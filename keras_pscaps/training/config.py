@@ -64,7 +64,8 @@ class TrainConfig:
         xla: None uses XLA on a GPU only.
         from_model: A model to fine-tune. It gives the defaults for the head and the image shape.
         strategy: `"single"`, `"cores"`, `"mirrored"` or `"multi-worker"`. `batch_size` is the
-            global size, and defaults to 8 scenes, or to 64 images unless there are few.
+            global size. It defaults to 64 images unless there are few, and for a detector to 8
+            scenes, or to 4 wider ones if they are made from cut-outs on one device.
         task: `"classify"` or `"detect"`.
         backbone: A name or a `.keras` file. Defaults to `"paper"`. A detector's defaults to
             `"mobilenet"`, or to `"resnet18"` if it is given boxes.
@@ -130,8 +131,6 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         check_choice("task", self.task, TASKS)
-        if self.batch_size is None and self.task == "detect":
-            object.__setattr__(self, "batch_size", 8)
         for name in ("epochs", "batch_size", "iterations", "depth", "steps"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), maximum=_MOST.get(name, _MOST_STEPS))

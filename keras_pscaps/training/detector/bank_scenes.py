@@ -23,6 +23,8 @@ from keras_pscaps.scenes.transforms import PhotoView, Transform
 # Classes keep their sizes beside one another only this far, since each may have been photographed
 # from its own distance.
 _CLASS_SIZES = (0.75, 1.35)
+# In a narrower scene most objects are cut by its edges, and their details are learnt slowly.
+_OBJECTS_ACROSS_A_SCENE = 3.5
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
 _SEARCHED_IF_SMALL = 150_000
@@ -32,8 +34,8 @@ _LESSON_SHARE = 0.6
 
 def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan:
     """The part of a plan that does not depend on the photos."""
-    tile = max(96, 32 * round(2.5 * object_size / 32))
-    scenes = min(12_000 + 1000 * classes, 20_000)
+    tile = max(96, 32 * round(_OBJECTS_ACROSS_A_SCENE * object_size / 32))
+    scenes = min(6000 + 500 * classes, 10_000)
     plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
     return replace(plan, searched_pixels=_SEARCHED_IF_SMALL) if is_small else plan
 

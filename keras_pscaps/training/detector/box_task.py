@@ -37,6 +37,7 @@ from keras_pscaps.training.detector.unboxed import as_photos
 from keras_pscaps.training.task import Task
 
 LIGHT_NETWORK = "votes", "mobilenet"
+BATCH_SIZE = 8
 _MOST_SCENES_IF_SMALL = 10_000
 _PHOTOS_WATCHED = 8
 _CELLS_OF_A_SMALL_OBJECT = 5
@@ -47,7 +48,7 @@ def detection_batches(
     model: keras.Model,
     data: BoxData,
     steps: int,
-    batch_size: int = 8,
+    batch_size: int = BATCH_SIZE,
     *,
     seed: int | None = None,
     flip: bool | None = None,
@@ -81,6 +82,7 @@ def detection_batches(
 
 class DetectionTask(Task):
     haste = 1.0
+    usual_batch_size = BATCH_SIZE
 
     def __init__(self, source: Source, *arguments: Any) -> None:
         self.data, self._boxes = source
@@ -92,6 +94,9 @@ class DetectionTask(Task):
         return LIGHT_NETWORK if self.config.size == "small" else ("ps_window", "resnet18")
 
     def load(self) -> None:
+        # Several devices share a batch out, so theirs is never a smaller one.
+        usual = self.usual_batch_size if self.config.strategy == "single" else BATCH_SIZE
+        self.config = replace(self.config, batch_size=self.config.batch_size or usual)
         if isinstance(self.data, BoxData):
             self.data = with_backgrounds(self.data, self.config)
 

@@ -30,7 +30,7 @@ from keras_pscaps.training.detector.unlabelled import add_unlabelled, unlabelled
 
 # Cutting an object out takes about a second, so a run takes only so many photos.
 _MOST_PHOTOS, _PHOTOS_FOR_A_CLASS, _MOST_FOR_MANY_CLASSES = 400, 8, 2000
-_MOST_OBJECTS_IN_A_SCENE = 20
+_MOST_OBJECTS_IN_A_SCENE = 32
 _UNMEASURED_THRESHOLD = 0.5
 # By this share of its epochs, a model labels photos well and has time to learn from them.
 _LABELLING_TIME = 0.6
@@ -38,6 +38,7 @@ _LABELLING_TIME = 0.6
 
 class CutOutTask(DetectionTask):
     lesson = 0
+    usual_batch_size = 4
 
     def usual_network(self) -> tuple[str, str]:
         return LIGHT_NETWORK

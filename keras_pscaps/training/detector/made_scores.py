@@ -10,13 +10,14 @@ from keras_pscaps.evaluation.detection import LOWEST_SCORE, Scorecard
 from keras_pscaps.files import atomic_path
 from keras_pscaps.scenes.batches import SceneBatches
 
-_SCENES = 48
+_SCENES, _OBJECTS_ACROSS = 48, 5
 
 
 def score_made_scenes(detector: Detector, batches: SceneBatches, folder: Path) -> Scorecard:
-    """The scenes are twice as wide as those of `batches`, and are saved in `folder`."""
-    height, width, channels = batches.shape
-    wide, photos, found = replace(batches, shape=(2 * height, 2 * width, channels)), [], []
+    """The scenes are wider than those of `batches`, and are saved in `folder`."""
+    tile, _, channels = batches.shape
+    side = max(tile, round(_OBJECTS_ACROSS * detector.info["grid"]["object_size"]))
+    wide, photos, found = replace(batches, shape=(side, side, channels)), [], []
     for index in range(_SCENES):
         scene, file = wide.scene(0, index), folder / f"scene_{index}.png"
         with atomic_path(file) as draft:

@@ -6,6 +6,7 @@ from typing import Any
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike
 from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.detector.box_task import BATCH_SIZE
 from keras_pscaps.training.detector.teaching_task import taught_run
 from keras_pscaps.training.run import train
 from keras_pscaps.training.run_folder import RunFolder
@@ -43,6 +44,8 @@ def teach(
         )
     is_offline = old.backbone_weights not in (None, "imagenet")
     inherited = {
+        # A teaching's scenes are as wide as its run's, so it takes as many in a step.
+        "batch_size": min(old.batch_size, BATCH_SIZE),
         "flip": old.flip,
         "turn": old.turn,
         "cutout_weights": old.cutout_weights or ("none" if is_offline else None),
