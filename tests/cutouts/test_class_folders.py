@@ -72,7 +72,7 @@ def true_boxes(home):
 
 def config_for(home, **changes):
     calm = {"light": 0.2, "decoys": 0.1, "own_backgrounds": 0.6, "wrong_sizes": 0.2}
-    options = {"depth": 2, "epochs": 1, "steps": 200, "batch_size": 8, "scene_recipe": calm}
+    options = {"depth": 2, "epochs": 1, "steps": 200, "batch_size": None, "scene_recipe": calm}
     return quick_config(
         home / "photos", backgrounds=home / "photos/empty table", **options | changes
     )
@@ -96,6 +96,7 @@ def names_at(detector, objects):
 def test_it_learns_from_cut_outs_and_says_how_it_was_scored(run):
     detector, metrics = kp.Detector(run.path), run.read_metrics()
     assert detector.info["class_names"] == ["disc", "square"]
+    assert (run.read_config().batch_size, detector.info["plan"]["tile"]) == (4, 128)
     assert detector.info["plan"]["scale"] == pytest.approx(32 / 48, rel=0.1)
     assert names_at(detector, [CROWD[0], CROWD[1], CROWD[3]]) == ["disc", "square", "disc"]
     assert (metrics["model_labelled"], metrics["made_from"]) == (True, 2)

@@ -12,6 +12,7 @@ from keras_pscaps.scenes.batches import SceneBatches
 from keras_pscaps.scenes.light import Camera
 from keras_pscaps.scenes.posing import safe_poses, thumbnail
 from keras_pscaps.scenes.recipe import SceneRecipe
+from keras_pscaps.training.detector.bank_scenes import first_plan
 
 RED, BLUE = (255, 0, 0, 255), (0, 0, 255, 255)
 PIECES = [Piece(np.full((20, 20, 4), c, "uint8"), k, 2) for k, c in enumerate((RED, BLUE))]
@@ -31,6 +32,14 @@ def test_a_box_holds_what_shows_of_its_object():
             if label >= 0:
                 assert (pixels[top:bottom, left:right, 2 * label] > 100).mean() > 0.2
         assert pixels[~boxed].max(initial=0) < 128
+
+
+def test_the_edges_cut_little_of_most_objects():
+    recipe = SceneRecipe(decoys=0, wrong_sizes=0)
+    side = first_plan(40, classes=2).tile
+    batches = SceneBatches([PasteCutOuts(PIECES, None, 40, recipe)], (side, side, 3), 32, 1, 1, 0)
+    placed = np.concatenate([batches.scene(0, index).boxes for index in range(30)])
+    assert np.mean(((placed < 1) | (placed > side - 1)).any(axis=1)) < 0.45
 
 
 def test_a_scene_depends_only_on_its_seed_and_place():
