@@ -13,13 +13,14 @@ from PIL import Image
 from keras_pscaps.data import boxes
 from keras_pscaps.scenes import made_up
 from keras_pscaps.scenes.layout import Layout
-from keras_pscaps.scenes.light import lit_anew, mean_colour
+from keras_pscaps.scenes.light import coloured_like, lit_anew, mean_colour
 from keras_pscaps.scenes.made_up import log_uniform
 from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.scenes.transforms import Example, PhotoView, Poses
 from keras_pscaps.windows import BEYOND
 
 _MADE_UP_PICTURES, _MADE_UP_THINGS, _DECOY_SIDE = 800, 4000, 96
+_WITH_OWN_OUTLINE, _WITH_OWN_COLOURS = 0.2, 0.3
 _PLACES_TRIED = 5
 # Two levels of the search are a factor of two apart, so an object is in this range at one or two.
 _ZOOMS = (0.52, 1.8)
@@ -141,7 +142,7 @@ class PasteCutOuts:
         uncovered = rng.choice([0.45, 0.8, 0.97, 0.97])
         # Objects in one scene are mostly about as far from the camera.
         is_deep = rng.random() < 0.15
-        count = round(min(rng.uniform(0.3, 1.3) * room, 2 * room**0.7))
+        count = round(min(rng.uniform(0, 1.3) * room, 2 * room**0.7))
         for _ in range(count - len(example.labels)):
             zoom = log_uniform(rng, *_ZOOMS) if is_deep else example.zoom * rng.uniform(0.92, 1.08)
             self._paste(scene, self._object(rng), zoom, uncovered, rng)
@@ -171,12 +172,20 @@ class PasteCutOuts:
         return self._numbered_decoy(int(rng.integers(_MADE_UP_THINGS)))
 
     def _new_decoy(self, number: int) -> Piece:
+        """Some have a real object's outline, and some have its colours and its number of pixels.
+
+        Otherwise any dark or blurred thing would be an object, if some photos are so. None has
+        all of those, since it might then be that object.
+        """
         rng = np.random.default_rng(number)
-        mask = self._object(rng).pixels[..., 3] if rng.random() < 0.2 else made_up.silhouette(rng)
-        zoom = _DECOY_SIDE / max(mask.shape)
-        mask = cv2.resize(mask, np.ceil(np.multiply(mask.shape[::-1], zoom)).astype(int).tolist())
-        pixels = made_up.thing(rng, _part_of(self.picture(rng), (_DECOY_SIDE,) * 2, rng), mask)
-        return Piece(pixels, None, self.object_size / side_of(*mask.shape))
+        real, draw = self._object(rng).pixels, rng.random()
+        mask = real[..., 3] if draw < _WITH_OWN_OUTLINE else made_up.silhouette(rng)
+        texture = _part_of(self.picture(rng), (_DECOY_SIDE,) * 2, rng)
+        pixels = made_up.thing(rng, texture, _fitted(mask, _DECOY_SIDE))
+        if draw > 1 - _WITH_OWN_COLOURS:
+            side = min(max(real.shape[:2]), _DECOY_SIDE)
+            pixels = coloured_like(_fitted(pixels, side), _fitted(real, side))
+        return Piece(pixels, None, self.object_size / side_of(*pixels.shape[:2]))
 
     def _paste(
         self, scene: Layout, piece: Piece, zoom: float, uncovered: float, rng: np.random.Generator
@@ -195,6 +204,12 @@ class PasteCutOuts:
                 lit = lit_anew(posed[..., :3], piece.gains, self.recipe, rng)
                 _lay(scene.example.image, lit, alpha, corner, rng)
                 return
+
+
+def _fitted(pixels: np.ndarray, side: int) -> np.ndarray:
+    size = np.ceil(np.multiply(pixels.shape[1::-1], side / max(pixels.shape[:2]))).astype(int)
+    method = cv2.INTER_AREA if side < max(pixels.shape[:2]) else cv2.INTER_LINEAR
+    return cv2.resize(pixels, size.tolist(), interpolation=method)
 
 
 def _posed(

@@ -12,12 +12,29 @@ from keras_pscaps.scenes.transforms import Example
 
 # An enlarged object had at least so many pixels a side, and is never needed past this zoom.
 _FEWEST_PIXELS, _LARGEST_ENLARGED = 18, 1.1
+_SHADES = 32
 _LEVELS = np.linspace(0, 1, 256)[:, None]
 
 
 def mean_colour(cut_out: np.ndarray) -> np.ndarray:
     """Of RGBA pixels. It is raised a little, so that a ratio of two dark colours stays modest."""
     return np.array(cv2.mean(cut_out, np.ascontiguousarray(cut_out[..., 3]))[:3]) + 10
+
+
+def coloured_like(thing: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """RGBA pixels in the colours of another cut-out: the darkest gets its darkest, and so on."""
+
+    def lightness(pixels: np.ndarray) -> np.ndarray:
+        return pixels[..., :3].sum(axis=-1)
+
+    colours = model[model[..., 3] >= model[..., 3].max() / 2][:, :3]
+    colours = colours[np.argsort(lightness(colours), kind="stable")]
+    ramp = cv2.resize(colours[None], (_SHADES, 1), interpolation=cv2.INTER_AREA)[0]
+    own = lightness(thing)
+    shown = np.sort(own[thing[..., 3] >= thing[..., 3].max() / 2])
+    ranks = np.searchsorted(shown, own) + np.searchsorted(shown, own, "right")
+    shades = ranks * (_SHADES - 1) // (2 * len(shown))
+    return np.dstack([ramp[shades], thing[..., 3]])
 
 
 def relit(

@@ -9,7 +9,7 @@ import keras_pscaps as kp
 from keras_pscaps.scenes import sheets
 from keras_pscaps.scenes.anywhere import Ground, PasteCutOuts, Piece, picture_maker
 from keras_pscaps.scenes.batches import SceneBatches
-from keras_pscaps.scenes.light import Camera
+from keras_pscaps.scenes.light import Camera, coloured_like
 from keras_pscaps.scenes.posing import safe_poses, thumbnail
 from keras_pscaps.scenes.recipe import SceneRecipe
 from keras_pscaps.training.detector.bank_scenes import first_plan
@@ -40,6 +40,23 @@ def test_the_edges_cut_little_of_most_objects():
     batches = SceneBatches([PasteCutOuts(PIECES, None, 40, recipe)], (side, side, 3), 32, 1, 1, 0)
     placed = np.concatenate([batches.scene(0, index).boxes for index in range(30)])
     assert np.mean(((placed < 1) | (placed > side - 1)).any(axis=1)) < 0.45
+
+
+def test_some_decoys_are_as_dark_and_as_coarse_as_an_object():
+    dark = np.full((12, 12, 4), (20, 10, 5, 255), "uint8")
+    pieces = [Piece(dark, 0, 4)]
+    paste = PasteCutOuts(pieces, picture_maker(pieces, 0), 48, SceneRecipe())
+    decoys = [paste._new_decoy(number).pixels for number in range(50)]
+    alike = [pixels for pixels in decoys if (pixels[..., :3] == dark[0, 0, :3]).all()]
+    assert 8 < len(alike) < 25
+    assert {max(pixels.shape[:2]) for pixels in alike} == {12}
+    assert not any(np.array_equal(pixels, dark) for pixels in alike)
+
+
+def test_a_thing_takes_anothers_colours_in_the_order_of_its_own_shades():
+    thing = np.array([[[200, 0, 0, 255], [0, 9, 0, 255]]], "uint8")
+    model = np.array([[[0, 0, 90, 255], [250, 250, 0, 255], [1, 1, 1, 0]]], "uint8")
+    assert coloured_like(thing, model).tolist() == [[[250, 250, 0, 255], [0, 0, 90, 255]]]
 
 
 def test_a_scene_depends_only_on_its_seed_and_place():

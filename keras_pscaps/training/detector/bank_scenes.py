@@ -35,7 +35,7 @@ _LESSON_SHARE = 0.6
 def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan:
     """The part of a plan that does not depend on the photos."""
     tile = max(96, 32 * round(_OBJECTS_ACROSS_A_SCENE * object_size / 32))
-    scenes = min(6000 + 500 * classes, 10_000)
+    scenes = min(4000 + 500 * classes, 10_000)
     plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
     return replace(plan, searched_pixels=_SEARCHED_IF_SMALL) if is_small else plan
 
