@@ -17,6 +17,9 @@ Array: TypeAlias = Any
 # Two finds whose boxes overlap by more than this are one object, whatever their classes.
 _SAME_OBJECT_IOU = 0.55
 _PART_SHARE = 0.7
+# A fine level may be surer of a part than a coarse one is of the whole. This is the lead in score
+# that a find gets there for each doubling of its side.
+_LEAD_OF_A_WHOLE = 0.06
 _NARROWEST_BOX = 1
 # No box spans this share of its picture.
 NO_FRAME = 2.0
@@ -60,6 +63,15 @@ def placed(
     return corners, (xp.min(sides, axis=1) >= _NARROWEST_BOX) & is_inside
 
 
+def _area(box: Array) -> Array:
+    return (box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])
+
+
+def precedence(scores: Array, corners: Array, xp: Any = np) -> Array:
+    """Of two levels' finds that claim one object, the one with the higher value is kept."""
+    return scores + _LEAD_OF_A_WHOLE / 2 * xp.log2(xp.maximum(_area(corners), 1.0))
+
+
 def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> Array:
     """Above zero where two boxes show one object. The arguments broadcast.
 
@@ -67,14 +79,11 @@ def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> A
     `across_levels` is 1, it is enough that one box lies mostly within the other.
     """
 
-    def area(box: Array) -> Array:
-        return (box[..., 2] - box[..., 0]) * (box[..., 3] - box[..., 1])
-
     def shared_side(axis: int) -> Array:
         start = xp.maximum(first[..., axis], second[..., axis])
         return xp.maximum(xp.minimum(first[..., axis + 2], second[..., axis + 2]) - start, 0.0)
 
-    shared, areas = shared_side(0) * shared_side(1), (area(first), area(second))
+    shared, areas = shared_side(0) * shared_side(1), (_area(first), _area(second))
     as_same = shared - _SAME_OBJECT_IOU * (areas[0] + areas[1] - shared)
     return xp.maximum(as_same, across_levels * (shared - _PART_SHARE * xp.minimum(*areas)))
 
@@ -99,7 +108,8 @@ def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds
 
     `levels` numbers the pyramid level of each.
     """
-    order = np.argsort(-finds.scores, kind="stable")
+    merits = finds.scores if levels is None else precedence(finds.scores, finds.boxes)
+    order = np.argsort(-merits, kind="stable")
     finds, levels = finds.rows(order), np.zeros(len(order)) if levels is None else levels[order]
     # Only boxes that start within one box's width can overlap, which keeps huge photos quick.
     by_left = np.argsort(finds.boxes[:, 0])
@@ -110,4 +120,5 @@ def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds
             near = by_left[slice(*np.searchsorted(lefts, [box[0] - widest, box[2]]))]
             near = near[near > row]
             kept[near[claims(box, finds.boxes[near], levels[near] != levels[row]) > 0]] = False
-    return finds.rows(kept)
+    finds = finds.rows(kept)
+    return finds.rows(np.argsort(-finds.scores, kind="stable"))

@@ -80,12 +80,17 @@ class Search:
             check_positive("scale", scale)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
-        finest = max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else _UNBOUNDED
-        pixels = info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS)
-        small = _SMALL_SHARE * info["grid"]["object_size"] if anywhere else _UNBOUNDED
-        frame = _frame_share(info) if anywhere else NO_FRAME
-        side = plan.get("photo_side")
-        return cls(threshold, scale, side, sizes, anywhere, finest, pixels, small, frame)
+        return cls(
+            threshold,
+            scale,
+            plan.get("photo_side"),
+            sizes,
+            anywhere,
+            finest=max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else _UNBOUNDED,
+            searched_pixels=info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS),
+            small_side=_SMALL_SHARE * info["grid"]["object_size"] if anywhere else _UNBOUNDED,
+            frame_share=_frame_share(info) if anywhere else NO_FRAME,
+        )
 
     def levels(self, pixels: Array, xp: Any = np) -> Levels:
         """For a photo of so many pixels."""

@@ -81,7 +81,7 @@ class GraphDetector:
             found, lost = found.joined(new) if found else new, lost + left
         assert found
         if len(factors) > 1:
-            found = one_for_each_object(self._weighed(found).best(found.scores.shape[0]))
+            found = one_for_each_object(self._weighed(found).by_precedence())
         found, left = self._present(found, places)
         return self._outputs(GraphFinds(*(part[None] for part in found)), (lost + left)[None])
 
@@ -138,7 +138,7 @@ class GraphDetector:
         shapes = scalar, GraphFinds(*(tf.TensorShape([None, *x.shape[1:]]) for x in none)), scalar
         level, found, lost = tf.while_loop(goes_on, search, (0, none, 0), shapes, 1)
         lost += tf.cast(is_wanted(level, found), tf.int32)
-        every = self._weighed(found).best(tf.maximum(_count(found.scores), 1))
+        every = self._weighed(found).best(tf.maximum(_count(found.scores), 1)).by_precedence()
         found, left = self._present(one_for_each_object(every), _places_for(found.scores))
         return found, lost + left
 

@@ -35,7 +35,14 @@ class GraphFinds(NamedTuple):
         return self._replace(scores=self.scores * tf.cast(wanted, tf.float32))
 
     def best(self, count: Tensor) -> "GraphFinds":
-        rows = tf.math.top_k(self.scores, count).indices
+        return self._highest(self.scores, count)
+
+    def by_precedence(self) -> "GraphFinds":
+        merits = peaks.precedence(self.scores, self.boxes, ops)
+        return self._highest(merits, merits.shape[0] or tf.size(merits))
+
+    def _highest(self, merits: Tensor, count: Tensor) -> "GraphFinds":
+        rows = tf.math.top_k(merits, count).indices
         return GraphFinds(*(tf.gather(values, rows) for values in self))
 
 

@@ -5,7 +5,7 @@ import pytest
 from keras import ops
 
 from keras_pscaps.detection.detections import Detections
-from keras_pscaps.detection.peaks import Finds, find_peaks
+from keras_pscaps.detection.peaks import Finds, find_peaks, one_for_each_object
 from keras_pscaps.detection.scales import search_pyramid
 from keras_pscaps.detection.search import Search, StreamSearch
 from keras_pscaps.windows import WindowGrid
@@ -58,6 +58,13 @@ def test_a_whole_photo_is_an_object_only_if_the_singles_were_cropped_so(
     search = search_for(64 / side_in_singles, 700)
     grid = WindowGrid(stride=8, offset=0, object_size=64)
     assert len(find_peaks(windows, grid, 0.5, size, search.frame_share).scores) == count
+
+
+@pytest.mark.parametrize(("whole", "kept"), [(0.7, [0.72, 0.7]), (0.5, [0.75, 0.72])])
+def test_a_whole_wins_over_a_part_that_is_only_a_little_surer(whole, kept):
+    boxes = np.array([[0, 0, 100, 100], [10, 10, 50, 50], [200, 0, 210, 10]])
+    finds = Finds(np.arange(3), np.array([whole, 0.75, 0.72]), boxes, np.zeros(3))
+    assert one_for_each_object(finds, levels=np.arange(3)).scores.tolist() == kept
 
 
 def searched(search, sides, size=(800, 600)):
