@@ -17,6 +17,7 @@ LOWEST_SCORE = 0.05
 USUAL_THRESHOLD = 0.35
 _THRESHOLDS = np.arange(20, 81) / 100
 _F1_PLATEAU, _F1_FOR_WARINESS = 0.005, 0.06
+_CLEAR_QUANTILE, _SHARE_OF_A_CLEAR_SCORE = 0.75, 0.84
 _BY_POINT = len(IOUS)
 _MEAN_FIGURES = {"map50": "ap50", "map": "ap", "point_map": "point_ap"}
 
@@ -82,6 +83,17 @@ class Scorecard:
         Real photos hide less of their objects than those do, and have far more look-alikes.
         """
         return float(self._thresholds_within(_F1_FOR_WARINESS).max())
+
+    def threshold_for_votes(self) -> float:
+        """A little under the score of an object in clear view, for made scenes.
+
+        Their F1 would ask for less, to keep the hidden objects and the poor photos among them.
+        """
+        right = self._scores[self._verdicts[:, 0] == 1]
+        if not len(right):
+            return self.wary_threshold()
+        wanted = _SHARE_OF_A_CLEAR_SCORE * np.quantile(right, _CLEAR_QUANTILE)
+        return float(_THRESHOLDS[np.abs(_THRESHOLDS - wanted).argmin()])
 
     def _thresholds_within(self, loss: float) -> np.ndarray:
         f1 = np.array([self._rates(threshold)["f1"] or 0 for threshold in _THRESHOLDS])

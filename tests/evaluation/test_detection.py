@@ -63,6 +63,15 @@ def test_a_wary_threshold_gives_up_only_the_weakest_finds():
     assert Scorecard([Photo.of("", (10, 400), boxes, [0] * 20)], [found]).wary_threshold() == 0.6
 
 
+@pytest.mark.parametrize(("clear", "expected"), [(0.9, 0.76), (0.5, 0.42), (0.1, 0.2)])
+def test_the_votes_threshold_follows_the_clear_objects_and_no_false_find(clear, expected):
+    boxes = np.array([[20 * n, 0, 20 * n + 10, 10.0] for n in range(20)])
+    scores = np.array([clear] * 5 + [clear / 2] * 5 + [0.99] * 10)
+    found = kp.Detections(np.zeros(20, int), scores, boxes, NAMES, (10, 400))
+    card = Scorecard([Photo.of("", (10, 400), boxes[:10], [0] * 10)], [found])
+    assert card.threshold_for_votes() == expected
+
+
 def test_rates_points_and_counts_of_a_small_case():
     photo = Photo.of("", (99, 99), [[0, 0, 20, 20], [50, 50, 70, 70], [0, 50, 20, 70]], [0, 0, 1])
     boxes = np.array([[0, 0, 20, 20], [58, 58, 62, 62], [80, 0, 99, 20], [0, 50, 20, 70.0]])

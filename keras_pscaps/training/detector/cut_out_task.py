@@ -15,6 +15,7 @@ from keras_pscaps.detection.detector import Detector
 from keras_pscaps.errors import InputError
 from keras_pscaps.evaluation.detection import Scorecard, score_photos
 from keras_pscaps.models.backbones import Backbone
+from keras_pscaps.models.heads import HEADS
 from keras_pscaps.models.info import ModelInfo, model_info, set_threshold, update_info
 from keras_pscaps.scenes.batches import SceneBatches
 from keras_pscaps.scenes.plan import Plan
@@ -172,6 +173,10 @@ class CutOutTask(DetectionTask):
         if self._card is None:
             set_threshold(copy, _UNMEASURED_THRESHOLD)
             return {"split": None}
-        card = self._card
-        set_threshold(copy, card.best_threshold() if self._scenes else card.wary_threshold())
+        set_threshold(copy, self._threshold(self._card, info))
         return facts | self._card.figures(model_info(copy)["threshold"])
+
+    def _threshold(self, card: Scorecard, info: ModelInfo) -> float:
+        if self._scenes:
+            return card.best_threshold()
+        return card.threshold_for_votes() if HEADS[info["head"]].votes else card.wary_threshold()
