@@ -103,12 +103,14 @@ def find_peaks(
     return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], corners, peaks[:, -1]).rows(is_object)
 
 
-def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds:
+def one_for_each_object(
+    finds: Finds, levels: np.ndarray | None = None, wholes_first: bool = False
+) -> Finds:
     """Sorts the finds, best first, and drops each whose object a better one has claimed.
 
-    `levels` numbers the pyramid level of each.
+    `levels` numbers the pyramid level of each. With `wholes_first`, better is by `precedence`.
     """
-    merits = finds.scores if levels is None else precedence(finds.scores, finds.boxes)
+    merits = precedence(finds.scores, finds.boxes) if wholes_first else finds.scores
     order = np.argsort(-merits, kind="stable")
     finds, levels = finds.rows(order), np.zeros(len(order)) if levels is None else levels[order]
     # Only boxes that start within one box's width can overlap, which keeps huge photos quick.

@@ -81,14 +81,16 @@ class GraphDetector:
             found, lost = found.joined(new) if found else new, lost + left
         assert found
         if len(factors) > 1:
-            found = one_for_each_object(self._weighed(found).by_precedence())
+            found = self._merged(found, found.scores.shape[0])
         found, left = self._present(found, places)
         return self._outputs(GraphFinds(*(part[None] for part in found)), (lost + left)[None])
 
-    def _weighed(self, found: GraphFinds) -> GraphFinds:
+    def _merged(self, found: GraphFinds, count: Tensor) -> GraphFinds:
+        """Each object once, from the best `count` finds of several levels."""
         if self.search.anywhere:
-            return found
-        return found._replace(scores=scales.weighed_by_level(found.scores, found.levels, ops))
+            return one_for_each_object(found.best(count).by_precedence())
+        scores = scales.weighed_by_level(found.scores, found.levels, ops)
+        return one_for_each_object(found._replace(scores=scores).best(count))
 
     def _outputs(self, found: GraphFinds, lost: Tensor) -> dict[str, Tensor]:
         is_real = tf.cast(found.scores > 0, tf.float32)
@@ -138,8 +140,8 @@ class GraphDetector:
         shapes = scalar, GraphFinds(*(tf.TensorShape([None, *x.shape[1:]]) for x in none)), scalar
         level, found, lost = tf.while_loop(goes_on, search, (0, none, 0), shapes, 1)
         lost += tf.cast(is_wanted(level, found), tf.int32)
-        every = self._weighed(found).best(tf.maximum(_count(found.scores), 1)).by_precedence()
-        found, left = self._present(one_for_each_object(every), _places_for(found.scores))
+        every = self._merged(found, tf.maximum(_count(found.scores), 1))
+        found, left = self._present(every, _places_for(found.scores))
         return found, lost + left
 
     def _search(
