@@ -8,6 +8,7 @@ import keras
 from keras_pscaps.backends import check_channels_last
 from keras_pscaps.errors import InputError
 from keras_pscaps.files import PathLike, atomic_path
+from keras_pscaps.interrupts import uninterrupted
 from keras_pscaps.layers import PixelNormalization
 from keras_pscaps.models.build import build_model
 from keras_pscaps.models.class_order import follow_class_order
@@ -92,5 +93,6 @@ def save_model(model: keras.Model, path: PathLike) -> None:
         raise InputError(f"A model's file name must end in .keras. Received: {path}")
     if Path(path).is_dir():
         raise InputError(f"{path} is a folder. Choose another name for the model's file.")
-    with atomic_path(path) as draft:
+    # Keras's saving can swallow a Ctrl-C, or turn it into another error.
+    with uninterrupted(), atomic_path(path) as draft:
         model.save(draft)

@@ -25,6 +25,7 @@ from keras_pscaps.files import (
     write_json,
     write_text,
 )
+from keras_pscaps.interrupts import uninterrupted
 from keras_pscaps.owned import BANK_FOLDERS, RUN_SUBFOLDERS, holds_run, leftovers, own_files
 from keras_pscaps.training.config import TrainConfig
 
@@ -261,7 +262,7 @@ class RunFolder:
             return TrainConfig.from_json(header["config"])
 
     def write_checkpoint(self, model: Any, history: History, leads: bytes = b"") -> None:
-        with atomic_path(self.checkpoint) as draft:
+        with uninterrupted(), atomic_path(self.checkpoint) as draft:
             model.save(draft)
             with zipfile.ZipFile(draft, "a") as archive:
                 archive.writestr(_HISTORY_MEMBER, json.dumps(history))
