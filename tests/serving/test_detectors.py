@@ -237,7 +237,8 @@ def test_new_axes_are_added_apart_without_changing_any_result():
             assert np.array_equal(tf.constant(values)[key], values[key])
 
 
-def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx():
+@pytest.mark.parametrize("wholes_first", [False, True])
+def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx(wholes_first):
     rng, count = np.random.default_rng(0), 700
     starts = rng.uniform(0, 150, (count, 2))
     placed = np.hstack([starts, starts + rng.uniform(10, 30, (count, 2))]).astype("float32")
@@ -246,14 +247,16 @@ def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx():
     @tf.function(input_signature=[tf.TensorSpec((None, 4), name="boxes")], autograph=False)
     def kept(placed):
         every = finds.GraphFinds(levels, tf.constant(scores), placed, scores, levels)
-        return finds.one_for_each_object(every.by_precedence()).scores
+        return finds.one_for_each_object(every.by_precedence() if wholes_first else every).scores
 
-    expected = peaks.one_for_each_object(peaks.Finds(levels, scores, placed, scores), levels, True)
+    crowd = peaks.Finds(levels, scores, placed, scores)
+    expected = peaks.one_for_each_object(crowd, levels, wholes_first)
     assert 128 < len(expected.scores) < count - 128
     graph, _ = tf2onnx.convert.from_function(kept, kept.input_signature)
     (in_onnx,) = InferenceSession(graph.SerializeToString()).run(None, {"boxes": placed})
     for merged in (kept(placed).numpy(), in_onnx):
-        assert sorted(merged[merged > 0], reverse=True) == expected.scores.tolist()
+        left = merged[merged > 0].tolist()
+        assert (sorted(left, reverse=True) if wholes_first else left) == expected.scores.tolist()
 
 
 @pytest.mark.parametrize(
