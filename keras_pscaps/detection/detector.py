@@ -178,7 +178,7 @@ class Detector:
     def _find(self, picture: Picture, search: Search) -> Finds:
         size, scale = picture.size, search.scale
         levels = search.levels(math.prod(size))
-        levels = levels.first(sum(_can_search(size, own) for own in levels.scales))
+        levels = levels.between(0, sum(_can_search(size, own) for own in levels.scales))
         if not len(levels.scales) or not (search.photo_side or _can_search(size, scale)):
             raise ImageTooLargeError(
                 f"{picture.name}: at a scale of {scale:g}, a photo of {size[0]}×{size[1]} is past "

@@ -21,6 +21,7 @@ _PART_SHARE = 0.7
 # that a find gets there for each doubling of its side.
 _LEAD_OF_A_WHOLE = 0.06
 _NARROWEST_BOX = 1
+_COMPARED_AT_ONCE = 64
 # No box spans this share of its picture.
 NO_FRAME = 2.0
 
@@ -116,11 +117,17 @@ def one_for_each_object(
     # Only boxes that start within one box's width can overlap, which keeps huge photos quick.
     by_left = np.argsort(finds.boxes[:, 0])
     lefts, widest = finds.boxes[by_left, 0], boxes.sides(finds.boxes)[:, 0].max(initial=0)
+    starts, ends = np.searchsorted(lefts, [finds.boxes[:, 0] - widest, finds.boxes[:, 2]])
     kept = np.ones(len(lefts), bool)
-    for row, box in enumerate(finds.boxes):
-        if kept[row]:
-            near = by_left[slice(*np.searchsorted(lefts, [box[0] - widest, box[2]]))]
-            near = near[near > row]
-            kept[near[claims(box, finds.boxes[near], levels[near] != levels[row]) > 0]] = False
+    for first in range(0, len(kept), _COMPARED_AT_ONCE):
+        rows = first + np.flatnonzero(kept[first : first + _COMPARED_AT_ONCE])
+        places = starts[rows, None] + np.arange((ends - starts)[rows].max(initial=0))
+        near = by_left.take(places, mode="clip")
+        across_levels = levels[near] != levels[rows, None]
+        is_claimed = claims(finds.boxes[rows, None], finds.boxes[near], across_levels) > 0
+        is_claimed &= near > rows[:, None]
+        for row, others, claimed in zip(rows, near, is_claimed, strict=True):
+            if kept[row]:
+                kept[others[claimed]] = False
     finds = finds.rows(kept)
     return finds.rows(np.argsort(-finds.scores, kind="stable"))

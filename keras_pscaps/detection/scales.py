@@ -35,8 +35,8 @@ class Levels(NamedTuple):
     needed: Array
     hopeful: Array
 
-    def first(self, count: Array) -> "Levels":
-        return Levels(*(values[:count] for values in self))
+    def between(self, start: Array, end: Array) -> "Levels":
+        return Levels(*(values[start:end] for values in self))
 
 
 def check_sizes(sizes: Sequence[float]) -> None:

@@ -36,6 +36,8 @@ _SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
 _UNBOUNDED = 1e6
 # As shares of a photo's side: a box that is its outline, and an object that it is cropped to.
 _FRAME_SHARE, _CROPPED_SHARE = 0.85, 0.75
+# An object that fills a smaller level than this is still small at the next.
+_FEWEST_PIXELS = 24**2
 _FRAMES_BETWEEN_FULL_SEARCHES, _FULL_SEARCHES_REMEMBERED = 60, 3
 
 
@@ -95,15 +97,16 @@ class Search:
     def levels(self, pixels: Array, xp: Any = np) -> Levels:
         """For a photo of so many pixels."""
         scales, needed, hopeful = pyramid(pixels, self.scale, self.photo_side, self.sizes, xp)
+        allowed, too_coarse = xp.maximum(xp.sum(scales <= self.finest * (1 + ROUNDING)), 1), 0
         if self.anywhere:
             searched = scales * scales * pixels
             needed = searched <= self.searched_pixels
             hopeful |= searched <= HOPEFUL_PIXELS
+            too_coarse = xp.minimum(xp.sum(searched < _FEWEST_PIXELS), allowed - 1)
         if self.kept_scale is not None:
             needed, hopeful = scales <= self.kept_scale, xp.zeros_like(hopeful)
-        is_coarsest = scales <= scales[0]
-        allowed = xp.sum(is_coarsest | (scales <= self.finest * (1 + ROUNDING)))
-        return Levels(scales, needed | is_coarsest, hopeful).first(allowed)
+        needed |= scales <= scales[too_coarse]
+        return Levels(scales, needed, hopeful).between(too_coarse, allowed)
 
     def needed_scales(self, size: tuple[int, int]) -> list[float]:
         levels = self.levels(math.prod(size))

@@ -22,14 +22,14 @@ Source: TypeAlias = str | bytes | Image.Image
 Size: TypeAlias = tuple[int, int]
 T = TypeVar("T")
 
-# Shrinking a smaller photo in two steps would gain nothing.
-_LARGE_PHOTO = 1_500_000
+# Decoding a smaller JPEG at a part of its size would gain little.
+_LARGE_PHOTO = 500_000
 _MOST_REDUCTION = 8
 
 
 @dataclass
 class Picture:
-    """One upright photo or page. A large one is held no finer than the search has needed.
+    """One upright photo or page. A large JPEG is decoded no finer than the search has needed.
 
     Attributes:
         name: What messages call it.
@@ -44,25 +44,14 @@ class Picture:
     page: int | None
     size: Size
     whole: Image.Image | Callable[..., Image.Image]
-    _held: Image.Image | None = None
-    _held_reduction: float = math.inf
+    _held: Image.Image
 
     def at(self, scale: float) -> Image.Image:
         """The picture at no less than this factor on its size, or else whole."""
-        reduction = _reduction(self.size, scale)
-        if self._held is None or reduction < self._held_reduction:
-            self.hold(
-                self.whole(reduction=reduction) if callable(self.whole) else self.whole, scale
-            )
-        assert self._held
+        if self._held.size != self.size and self._held.width < round(scale * self.size[0]):
+            assert callable(self.whole)
+            self._held = self.whole(reduction=_reduction(self.size, scale))
         return self._held
-
-    def hold(self, image: Image.Image, scale: float) -> None:
-        self._held_reduction = reduction = _reduction(self.size, scale)
-        if reduction > 1 and image.size == self.size:
-            width, height = (min(n, max(1, round(n / reduction)) * reduction) for n in self.size)
-            image = image.reduce(reduction, (0, 0, width, height))
-        self._held = image
 
 
 def _reduction(size: Size, scale: float) -> int:
@@ -92,7 +81,7 @@ def _pictures(
 ) -> Iterator[Picture]:
     if isinstance(source, Image.Image):
         image = decode.open_image(source, white)
-        yield Picture(decode.name_of(source), None, None, image.size, image)
+        yield Picture(decode.name_of(source), None, None, image.size, image, image)
         return
     file = source if isinstance(source, str) else None
     with decode.opened(source) as pages:
@@ -101,12 +90,10 @@ def _pictures(
             white = white_level(decode.extents(decode.checked_page(pages, n) for n in numbers))
         for number in numbers:
             page = decode.checked_page(pages, number)
-            whole, scale = partial(decode.open_image, source, white, number), first_scale(page.size)
-            picture = Picture(
-                page.name, file, number if len(numbers) > 1 else None, page.size, whole
-            )
-            picture.hold(page.image(white, _reduction(page.size, scale)), scale)
-            yield picture
+            whole = partial(decode.open_image, source, white, number)
+            held = page.image(white, _reduction(page.size, first_scale(page.size)))
+            place = number if len(numbers) > 1 else None
+            yield Picture(page.name, file, place, page.size, whole, held)
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

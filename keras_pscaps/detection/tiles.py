@@ -18,6 +18,8 @@ _MARGIN_IN_OBJECTS = 1.5
 _MOST_SCORES_AT_ONCE = 2_000_000
 # Tiles start on the grid of the backbone's coarsest level, so they all see the same windows.
 ALIGNMENT = 32
+# A much smaller picture is averaged in blocks down to so many times its size first, which is fast.
+RESIZING_GAP = 2
 
 
 def tile_side(grid: WindowGrid, num_classes: int, turns: int = 0) -> int:
@@ -69,7 +71,8 @@ def stitched_windows(
         for left, right, columns in _spans(size[0], side, margin, grid.stride):
             region = np.minimum(factors * [left, top, right, bottom], np.tile(image.size, 2))
             shape = right - left, bottom - top
-            part = image.resize(shape, Image.Resampling.BILINEAR, tuple(region.tolist()))
+            box = tuple(region.tolist())
+            part = image.resize(shape, Image.Resampling.BILINEAR, box, RESIZING_GAP)
             pixels = to_pixels(part, len(part.getbands()))
             grey = [padding(length, grid, framed) for length in pixels.shape[:2]]
             first = grey[0][0] // grid.stride

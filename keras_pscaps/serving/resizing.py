@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from keras_pscaps.backends import Tensor
+from keras_pscaps.detection.tiles import RESIZING_GAP
 
 
 def resized(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
@@ -15,12 +16,15 @@ def _resized_rows(image: Tensor, count: Tensor) -> Tensor:
     shape = tf.shape(image)
     rows = tf.cast(shape[0], tf.float32)
     step = rows / tf.cast(count, tf.float32)
-    reach = tf.maximum(step, 1)
+    reach, block = tf.maximum(step, 1), tf.maximum(tf.floor(step / RESIZING_GAP), 1)
     centres = (tf.cast(tf.range(count), tf.float32)[:, None] + 0.5) * step
-    sources = tf.floor(centres - reach + 0.5) + tf.range(tf.math.ceil(2 * reach))
+    span = tf.range(tf.math.ceil(2 * reach + block - 1))
+    sources = tf.floor(centres - reach + 1 - block / 2) + span
     inside = tf.clip_by_value(sources, 0, rows - 1)
-    weights = tf.nn.relu(1 - tf.abs(sources + 0.5 - centres) / reach)
-    weights *= tf.cast(inside == sources, tf.float32)
+    # The rows of a block share the weight of its middle, and the last block may be short.
+    first = block * tf.floor(inside / block)
+    weights = tf.nn.relu(1 - tf.abs(first + block / 2 - centres) / reach)
+    weights *= tf.cast(inside == sources, tf.float32) / tf.minimum(rows - first, block)
     weights /= tf.reduce_sum(weights, axis=1, keepdims=True)
     gathered = tf.gather(tf.reshape(image, (shape[0], -1)), tf.cast(inside, tf.int32))
     mixed = tf.reduce_sum(gathered * weights[..., None], axis=1)

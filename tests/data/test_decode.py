@@ -211,12 +211,12 @@ def test_a_large_colour_profile_is_no_obstacle():
     assert (read("scan.png") == PHOTO).all()
 
 
-@pytest.mark.parametrize("name", ["large.jpg", "large.bmp"])
-def test_a_large_photo_is_held_at_the_size_that_is_needed(name):
+@pytest.mark.parametrize(("name", "held"), [("large.jpg", (400, 251)), ("large.bmp", (1601, 1003))])
+def test_a_large_jpeg_is_decoded_at_the_size_that_is_needed(name, held):
     Image.fromarray(COLOUR).resize((1601, 1003)).save(name)
     (picture,) = pictures(name, scale=0.2)
     assert picture.size == picture.whole().size == (1601, 1003)
-    assert [picture.at(scale).size for scale in (0.05, 0.2)] == [(400, 251)] * 2
+    assert [picture.at(scale).size for scale in (0.05, 0.2, 0.25)] == [held] * 3
     assert picture.at(0.6).size == picture.size
 
 

@@ -16,10 +16,18 @@ def search_for(scale, photo_side, **more):
     return Search.of({"threshold": 0.5, "turns": 0, "plan": plan, "grid": {"object_size": 64}})
 
 
-def test_objects_from_a_tenth_to_several_times_their_size_have_a_level():
-    scales = np.array(search_for(0.15, 700).needed_scales((800, 600)))
-    for factor in np.geomspace(0.1, 8, 30):
+@pytest.mark.parametrize(("size", "least", "most"), [((800, 600), 0.1, 2), ((4000, 3000), 0.3, 8)])
+def test_objects_from_a_tenth_to_several_times_their_size_have_a_level(size, least, most):
+    """The largest is as wide as its photo."""
+    scales = np.array(search_for(0.15, 700).needed_scales(size))
+    for factor in np.geomspace(least, most, 30):
         assert np.abs(np.log2(scales * factor / 0.15)).min() <= 0.5
+
+
+@pytest.mark.parametrize(("size", "widths"), [((800, 600), [30, 60]), ((4, 3), [9.6])])
+def test_no_level_is_too_small_for_an_object_unless_it_is_the_only_one(size, widths):
+    scales = search_for(0.15, 700).needed_scales(size)
+    assert np.multiply(scales[:2], size[0]) == pytest.approx(widths)
 
 
 @pytest.mark.parametrize(("scale", "photo_side"), [(0.08, 3500), (1.2, 60), (2, 416)])

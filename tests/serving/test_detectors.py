@@ -20,6 +20,7 @@ from PIL import Image
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
 from keras_pscaps.detection import peaks
+from keras_pscaps.detection.tiles import RESIZING_GAP
 from keras_pscaps.errors import ExportError
 from keras_pscaps.models.info import update_info
 from keras_pscaps.serving import checking, detecting, finds
@@ -223,10 +224,12 @@ def test_int8_may_move_scores_but_not_lose_most_objects():
         checking.check_finds([own], [own[:4]], 0.5, int8=True)
 
 
-@pytest.mark.parametrize("size", [(7, 50), (20, 30), (45, 11)])
+@pytest.mark.parametrize("size", [(7, 50), (20, 30), (45, 11), (3, 7), (1, 2)])
 def test_resizing_in_the_graph_is_pillows(size):
     image = noise(20, 30, 3)
-    expected = Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR)
+    expected = Image.fromarray(image).resize(
+        size[::-1], Image.Resampling.BILINEAR, None, RESIZING_GAP
+    )
     assert_close(resized(tf.constant(image, tf.float32), *size), np.asarray(expected), 1.1)
 
 
