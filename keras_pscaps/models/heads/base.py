@@ -104,10 +104,17 @@ class Head:
         turns = info["turns"]
         windows = network(TurnedCopies(turns, name="turned_copies")(images) if turns else images)
         if self.votes:
-            windows = Agreement(**info["grid"], name="agreement")(windows)
+            heard = _places_heard(info)
+            windows = Agreement(**info["grid"], window=heard, name="agreement")(windows)
         if turns:
             windows = BestTurn(turns, **info["grid"], name="best_turn")([windows, images])[0]
         return BestWindow(name=SCORES)(windows)
+
+
+def _places_heard(info: ModelInfo) -> int:
+    """An odd number, and no more than a typical object spans. Further places only cost time."""
+    cells = info["grid"]["object_size"] / info["grid"]["stride"]
+    return 7 if cells >= 7 else 5 if cells >= 5 else 3
 
 
 def capsule_scores(capsules: Tensor, spec: NetworkSpec) -> Tensor:

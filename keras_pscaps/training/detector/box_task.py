@@ -38,9 +38,7 @@ from keras_pscaps.training.task import Task
 
 LIGHT_NETWORK = "votes", "mobilenet"
 BATCH_SIZE = 8
-_MOST_SCENES_IF_SMALL = 10_000
 _PHOTOS_WATCHED = 8
-_CELLS_OF_A_SMALL_OBJECT = 5
 _MOST_PHOTOS_TO_CALIBRATE = 500
 
 
@@ -83,6 +81,8 @@ def detection_batches(
 class DetectionTask(Task):
     haste = 1.0
     usual_batch_size = BATCH_SIZE
+    # With `--size small`, the smallest objects in its scenes then span three cells of the map.
+    cells_if_small = 4
 
     def __init__(self, source: Source, *arguments: Any) -> None:
         self.data, self._boxes = source
@@ -166,7 +166,7 @@ class DetectionTask(Task):
         )
         object_size = known["grid"]["object_size"] if inherits_head else backbone.object_size
         if config.size == "small":
-            object_size = min(object_size, _CELLS_OF_A_SMALL_OBJECT * backbone.stride)
+            object_size = min(object_size, self.cells_if_small * backbone.stride)
         backbone = options["backbone"] = replace(backbone, object_size=object_size)
         plan = self.first_plan(backbone, bool(source or backbone.pretrained_layers))
         window = known["window"] if known.get("head") == head else plan.window
@@ -189,15 +189,13 @@ class DetectionTask(Task):
 
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
         photos = self.photos.split("train")
-        plan = make_plan(photos, backbone.object_size, backbone.stride, pretrained)
-        is_brief = self.config.size == "small" and pretrained
-        return replace(plan, scenes=min(plan.scenes, _MOST_SCENES_IF_SMALL)) if is_brief else plan
+        return make_plan(photos, backbone.object_size, backbone.stride, pretrained)
 
     def steps(self, plan: Plan) -> int:
         return self.config.steps or math.ceil(plan.scenes / DEFAULT_EPOCHS / self.config.batch_size)
 
     def say_plan(self, info: ModelInfo) -> Plan:
-        plan = Plan(**info["plan"])
+        plan = Plan.stored(info["plan"])
         self.say(
             f"Photos are scaled by {plan.scale:.2f}, which makes a typical object "
             f"{plan.object_size:g} pixels wide for the {info['backbone']} backbone. The run has "

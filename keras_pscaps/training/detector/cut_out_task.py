@@ -40,6 +40,7 @@ _LABELLING_TIME = 0.6
 class CutOutTask(DetectionTask):
     lesson = 0
     usual_batch_size = 4
+    cells_if_small = 6
 
     def usual_network(self) -> tuple[str, str]:
         return LIGHT_NETWORK
@@ -104,7 +105,7 @@ class CutOutTask(DetectionTask):
 
     def settings(self, info: ModelInfo) -> dict[str, Any]:
         """What the model records once the cut-outs are known, so that a resumed run keeps it."""
-        plan = asdict(self._held.measured(Plan(**info["plan"])))
+        plan = asdict(self._held.measured(Plan.stored(info["plan"])))
         return {"plan": plan, "lesson": int(bool(self._unlabelled)), **self.recipe(info)}
 
     def recipe(self, info: ModelInfo) -> dict[str, Any]:
@@ -136,7 +137,7 @@ class CutOutTask(DetectionTask):
         return self._batches
 
     def _transforms_for(self, info: ModelInfo, held_out: bool = False) -> list[Transform]:
-        plan, recipe = Plan(**info["plan"]), SceneRecipe(**info["scenes"])
+        plan, recipe = Plan.stored(info["plan"]), SceneRecipe(**info["scenes"])
         seed = self.config.seed + held_out
         look_alikes = () if held_out else info.get("look_alikes", ())
         transforms = self._held.transforms(plan, recipe, seed, held_out, look_alikes)
