@@ -18,8 +18,8 @@ Array: TypeAlias = Any
 _SAME_OBJECT_IOU = 0.55
 _PART_SHARE = 0.7
 # A fine level may be surer of a part than a coarse one is of the whole. This is the lead in score
-# that a find gets there for each doubling of its side.
-_LEAD_OF_A_WHOLE = 0.06
+# that a likely find gets there for each doubling of its side.
+_LEAD_OF_A_WHOLE, _LIKELY_SCORE = 0.06, 0.5
 _NARROWEST_BOX = 1
 _COMPARED_AT_ONCE = 64
 # No box spans this share of its picture.
@@ -70,7 +70,8 @@ def _area(box: Array) -> Array:
 
 def precedence(scores: Array, corners: Array, xp: Any = np) -> Array:
     """Of two levels' finds that claim one object, the one with the higher value is kept."""
-    return scores + _LEAD_OF_A_WHOLE / 2 * xp.log2(xp.maximum(_area(corners), 1.0))
+    doublings = xp.log2(xp.maximum(_area(corners), 1.0)) / 2
+    return scores + xp.where(scores > _LIKELY_SCORE, _LEAD_OF_A_WHOLE * doublings, 0.0)
 
 
 def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> Array:
@@ -104,14 +105,12 @@ def find_peaks(
     return Finds(peaks[:, 1].astype(np.int64), peaks[:, 0], corners, peaks[:, -1]).rows(is_object)
 
 
-def one_for_each_object(
-    finds: Finds, levels: np.ndarray | None = None, wholes_first: bool = False
-) -> Finds:
+def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds:
     """Sorts the finds, best first, and drops each whose object a better one has claimed.
 
-    `levels` numbers the pyramid level of each. With `wholes_first`, better is by `precedence`.
+    `levels` numbers the pyramid level of each. With it, better is by `precedence`.
     """
-    merits = precedence(finds.scores, finds.boxes) if wholes_first else finds.scores
+    merits = finds.scores if levels is None else precedence(finds.scores, finds.boxes)
     order = np.argsort(-merits, kind="stable")
     finds, levels = finds.rows(order), np.zeros(len(order)) if levels is None else levels[order]
     # Only boxes that start within one box's width can overlap, which keeps huge photos quick.

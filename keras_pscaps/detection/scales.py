@@ -114,4 +114,4 @@ def search_pyramid(
         numbers = np.append(numbers, np.full(len(new.scores), number))
     if weighed:
         found = found._replace(scores=weighed_by_level(found.scores, numbers))
-    return one_for_each_object(found, numbers, wholes_first=not weighed)
+    return one_for_each_object(found, numbers)

@@ -87,10 +87,9 @@ class GraphDetector:
 
     def _merged(self, found: GraphFinds, count: Tensor) -> GraphFinds:
         """Each object once, from the best `count` finds of several levels."""
-        if self.search.anywhere:
-            return one_for_each_object(found.best(count).by_precedence())
-        scores = scales.weighed_by_level(found.scores, found.levels, ops)
-        return one_for_each_object(found._replace(scores=scores).best(count))
+        if not self.search.anywhere:
+            found = found._replace(scores=scales.weighed_by_level(found.scores, found.levels, ops))
+        return one_for_each_object(found.best(count).by_precedence())
 
     def _outputs(self, found: GraphFinds, lost: Tensor) -> dict[str, Tensor]:
         is_real = tf.cast(found.scores > 0, tf.float32)

@@ -1,6 +1,5 @@
 """The window head, and the backbones under it."""
 
-
 import huggingface_hub
 import keras
 import numpy as np

@@ -114,7 +114,6 @@ def test_every_format_finds_what_detect_finds(exported, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="A finer level takes the loop of the 6 for a 0.")
 def test_a_photo_at_three_times_the_size_has_the_same_six_finds(exported, digits):
     assert sorted(exported[1][3].labels) == sorted(digits[1][:6])
 
@@ -240,12 +239,13 @@ def test_new_axes_are_added_apart_without_changing_any_result():
             assert np.array_equal(tf.constant(values)[key], values[key])
 
 
-@pytest.mark.parametrize("wholes_first", [False, True])
-def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx(wholes_first):
+@pytest.mark.parametrize("level_count", [1, 2])
+def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx(level_count):
     rng, count = np.random.default_rng(0), 700
     starts = rng.uniform(0, 150, (count, 2))
     placed = np.hstack([starts, starts + rng.uniform(10, 30, (count, 2))]).astype("float32")
-    scores, levels = np.linspace(1, 0.1, count, dtype="float32"), np.arange(count, dtype="i") % 2
+    scores = np.linspace(1, 0.1, count, dtype="float32")
+    levels, wholes_first = np.arange(count, dtype="i") % level_count, level_count > 1
 
     @tf.function(input_signature=[tf.TensorSpec((None, 4), name="boxes")], autograph=False)
     def kept(placed):
@@ -253,7 +253,7 @@ def test_a_crowd_is_merged_alike_in_numpy_tensorflow_and_onnx(wholes_first):
         return finds.one_for_each_object(every.by_precedence() if wholes_first else every).scores
 
     crowd = peaks.Finds(levels, scores, placed, scores)
-    expected = peaks.one_for_each_object(crowd, levels, wholes_first)
+    expected = peaks.one_for_each_object(crowd, levels if wholes_first else None)
     assert 128 < len(expected.scores) < count - 128
     graph, _ = tf2onnx.convert.from_function(kept, kept.input_signature)
     (in_onnx,) = InferenceSession(graph.SerializeToString()).run(None, {"boxes": placed})
