@@ -13,8 +13,11 @@ _SIDE = 112
 _MARGIN = 0.3
 _FAINT_EDGE = 0.2
 # An object that fills a crop spans at least this much of each side, and covers this much of it.
-_FILLING_SPAN, _FILLING_AREA = 0.6, 0.25
-_MORE_THAN_AN_ELLIPSE = 0.84
+_FILLING_SPAN, _FILLING_AREA = 0.6, 0.2
+_AMPLE_SPAN, _CROP_MARGIN = 0.72, 0.2
+# A box touches its object, and a crop mostly has a little room around it.
+_SLACK, _CROP_SLACK = 0.02, -0.03
+_JUDGED_SIDE, _SMOOTHING = 144, 1.5
 _LEEWAY = 1.0
 _SAME_COLOUR = 20
 
@@ -72,42 +75,75 @@ def outline_guess(photo: np.ndarray, guess: np.ndarray, outliner: Outliner) -> O
     return _placed(_solid(maps[fits.argmax()], pixels), region, fits.max())
 
 
-def outline_box(photo: np.ndarray, box: np.ndarray, outliner: Outliner) -> Outline:
-    """The object that fills this box. If no mask does, the whole box is the object."""
+def outline_box(
+    photo: np.ndarray, box: np.ndarray, outliner: Outliner, slack: float = _SLACK
+) -> Outline:
+    """The object that fills this box. If no mask does, the whole box is the object.
+
+    A mask should end within `slack` times the box's sides beyond it.
+    """
     region = around(box, _MARGIN)
-    pixels, inner = photo[region], box - corner_of(region)
-    within = np.zeros(pixels.shape[:2], bool)
+    inner = box - corner_of(region)
+    within = np.zeros(photo[region].shape[:2], bool)
     within[around(inner, 0)] = True
-    maps, qualities = outliner(pixels, inner, (inner[:2] + inner[2:]) / 2)
-    plain = _like_the_rim(pixels)
-    offers = [*zip(maps, qualities, strict=True), (0.5 - plain.astype("float32"), 0.5)]
-    best = _placed(within, region, 0.02)
-    for one, quality in offers:
-        mask = _solid(one, pixels)
-        outline = _placed(mask & within, region, 1)
-        span = np.min((outline.box[2:] - outline.box[:2]) / (box[2:] - box[:2]))
-        area, spill = (np.sum(mask & part) / within.sum() for part in (within, ~within))
-        # A mask of nearly the whole box has mostly taken the background too.
-        fit = quality * span**2 * (1 - spill) * (0.3 if area > _MORE_THAN_AN_ELLIPSE else 1)
-        fit *= max(0.3, 1 - 3 * np.sum(mask & plain) / max(mask.sum(), 1))
-        if span >= _FILLING_SPAN and area >= _FILLING_AREA and fit > best.quality:
-            best = outline._replace(quality=fit)
-    return best._replace(quality=1)
+    pixels = _with_full_contrast(photo[region], within)
+    maps, _ = outliner(pixels, inner, (inner[:2] + inner[2:]) / 2)
+    small = resized(pixels, (_JUDGED_SIDE,) * 2)
+    by_colour = np.where(_like_the_rim(small), -4 * _LEEWAY, 4 * _LEEWAY).astype("float32")
+    offers = [
+        cv2.GaussianBlur(resized(one, small.shape), (0, 0), _SMOOTHING)
+        for one in (*maps, by_colour)
+    ]
+    judge = _FillingJudge(small, inner * _JUDGED_SIDE / np.tile(pixels.shape[1::-1], 2), slack)
+    fits = [judge.fit(_solid(one, small)) * _steadiness(one) ** 0.5 for one in offers]
+    mask = _solid(offers[np.argmax(fits)], pixels) & within if max(fits) else within
+    return _placed(mask, region, 1)
+
+
+class _FillingJudge:
+    """How likely a mask is to be that of the object which fills a box.
+
+    The outliner's own opinion is not asked, since it thinks well of a whole crop.
+    """
+
+    def __init__(self, pixels: np.ndarray, box: np.ndarray, slack: float) -> None:
+        reach = slack * (box[2:] - box[:2])
+        self.within, self.nearby = around(box, 0), around(box + np.append(-reach, reach), 0)
+        strength = edges(pixels)
+        self.strength = np.minimum(strength / (np.percentile(strength[self.within], 95) + 1), 1)
+
+    def fit(self, mask: np.ndarray) -> float:
+        """It is high for a large, smooth mask that follows edges and ends within the box."""
+        shown = mask[self.within]
+        if not shown.size or shown.mean() < _FILLING_AREA:
+            return 0
+        sides = box_of(shown)[2:] - box_of(shown)[:2]
+        if (span := np.min(sides / shown.shape[::-1])) < _FILLING_SPAN:
+            return 0
+        border = mask & ~ndimage.binary_erosion(mask)
+        smoothness = min(1, 1.5 * sides.sum() / border.sum())
+        size = min(span, _AMPLE_SPAN) ** 3 * shown.mean() ** 0.5
+        apart = 1 - _share_on_rim(mask[self.nearby])
+        return float(self.strength[border].mean() * size * (apart * smoothness) ** 2)
 
 
 def outline_crop(photo: np.ndarray, outliner: Outliner) -> Outline:
-    """The object that fills this photo. It gets a margin of the colour of the photo's corners."""
-    margin = round(_MARGIN * max(photo.shape[:2]))
-    colour = np.median(photo[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0).tolist()
-    framed = cv2.copyMakeBorder(
-        photo, margin, margin, margin, margin, cv2.BORDER_CONSTANT, value=colour
-    )
-    outline = outline_box(framed, margin + np.array([0, 0, *photo.shape[1::-1]]), outliner)
+    """The object that fills this photo. In a plain margin, the whole photo would be the object."""
+    margin = round(_CROP_MARGIN * max(photo.shape[:2]))
+    framed = cv2.copyMakeBorder(photo, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
+    box = margin + np.array([0, 0, *photo.shape[1::-1]])
+    outline = outline_box(framed, box, outliner, _CROP_SLACK)
     return outline._replace(box=outline.box - margin)
 
 
 def outline_mask(mask: np.ndarray) -> Outline:
     return _placed(mask, (slice(0, None), slice(0, None)), 1)
+
+
+def _with_full_contrast(pixels: np.ndarray, within: np.ndarray) -> np.ndarray:
+    darkest, lightest = np.percentile(pixels[within], [1, 99])
+    levels = (np.arange(256) - darkest) * 255 / max(lightest - darkest, 2 * _SAME_COLOUR)
+    return np.clip(levels, 0, 255).astype("uint8")[pixels]
 
 
 def _edges_at_size(pixels: np.ndarray) -> np.ndarray:
@@ -144,7 +180,7 @@ def _steadiness(logits: np.ndarray) -> float:
 
 
 def _share_on_rim(mask: np.ndarray) -> float:
-    return float(np.mean([mask[0], mask[-1], mask[:, 0], mask[:, -1]]))
+    return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())
 
 
 def _middle(mass: np.ndarray, pixels: np.ndarray) -> np.ndarray:
