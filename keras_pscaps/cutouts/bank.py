@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.cutouts.outlining import Outline, around
+from keras_pscaps.cutouts.masks import Outline, around
 from keras_pscaps.data import boxes
 from keras_pscaps.data.decode import open_image, transparency_of
 from keras_pscaps.data.provenance import file_digest

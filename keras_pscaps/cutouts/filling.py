@@ -13,18 +13,11 @@ from PIL import Image
 
 from keras_pscaps.cutouts import dino, sam
 from keras_pscaps.cutouts.bank import NOT, Bank, Entry
+from keras_pscaps.cutouts.filled_boxes import outline_box, outline_crop
 from keras_pscaps.cutouts.finder import doubtful, find_objects
 from keras_pscaps.cutouts.guessing import NO_OBJECT
-from keras_pscaps.cutouts.outlining import (
-    Outline,
-    Outliner,
-    around,
-    corner_of,
-    outline_box,
-    outline_by_colour,
-    outline_crop,
-    outline_mask,
-)
+from keras_pscaps.cutouts.masks import Outline, Outliner, around, corner_of, outline_mask
+from keras_pscaps.cutouts.outlining import outline_by_colour
 from keras_pscaps.cutouts.places import Describer, describe_colours
 from keras_pscaps.data.decode import UnreadableImageError, open_image, peek_shape, transparency_of
 from keras_pscaps.data.provenance import file_digest

@@ -5,15 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from tqdm import tqdm
 
+from keras_pscaps.cutouts.filled_boxes import outline_crop
 from keras_pscaps.cutouts.guessing import NO_OBJECT, Guess, guess_objects
-from keras_pscaps.cutouts.outlining import (
-    Outline,
-    Outliner,
-    around,
-    box_of,
-    outline_crop,
-    outline_guess,
-)
+from keras_pscaps.cutouts.masks import Outline, Outliner, around, box_of
+from keras_pscaps.cutouts.outlining import outline_guess
 from keras_pscaps.cutouts.places import Describer, Look, heaviest_part, learn_objects, resized
 
 # In a tight crop the rim lies on the object, so nothing is much more unlike the rims than this.

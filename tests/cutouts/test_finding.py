@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import shapes
+from helpers import noise
 from PIL import Image, ImageDraw
 
 from keras_pscaps.cutouts.bank import Bank
+from keras_pscaps.cutouts.filled_boxes import outline_crop
 from keras_pscaps.cutouts.filling import Filler, Single
 from keras_pscaps.cutouts.finder import doubtful, find_objects
 from keras_pscaps.cutouts.guessing import guess_objects
@@ -103,3 +105,37 @@ def test_among_few_photos_the_others_complete_an_object_whose_middle_has_no_edge
     looks[0].near_edges[4:6] = 0
     for guess in guess_objects(looks, np.zeros(4, int)):
         assert (heaviest_part(guess.scores, 0.5) == is_object).all()
+
+
+def offering(*masks):
+    """An outliner whose masks are functions of (x, y) in the box, and which prefers the first."""
+
+    def outliner(pixels, box, point):
+        y, x = np.mgrid[: len(pixels), : pixels.shape[1]] + 0.5
+        x, y = (2 * (x - point[0]) / (box[2] - box[0]), 2 * (y - point[1]) / (box[3] - box[1]))
+        maps = np.array([np.where(mask(x, y), 5, -5) for mask in masks], "float32")
+        return maps, np.linspace(1, 0.1, len(masks))
+
+    return outliner
+
+
+@pytest.mark.parametrize("light", [1, 0.1])
+def test_a_crop_gives_its_object_and_neither_the_ground_nor_the_whole_nor_a_part(light):
+    crop = Image.fromarray(noise(6, 6, 3) // 3).resize((80, 80))
+    ImageDraw.Draw(crop).ellipse((8, 8, 71, 71), "white")
+    ImageDraw.Draw(crop).ellipse((28, 28, 51, 51), "blue")
+    outliner = offering(
+        lambda x, y: (np.maximum(abs(x), abs(y)) < 1) & (np.hypot(x, y) > 0.8),
+        lambda x, y: np.maximum(abs(x), abs(y)) < 1,
+        lambda x, y: np.hypot(x, y) < 0.3,
+        lambda x, y: np.hypot(x, y) < 0.8,
+    )
+    outline = outline_crop((light * np.asarray(crop)).astype("uint8"), outliner)
+    assert outline.box == pytest.approx([8, 8, 72, 72], abs=1)
+    assert outline.mask.mean() == pytest.approx(np.pi / 4, abs=0.03)
+
+
+@pytest.mark.parametrize("shape", [(40, 60), (1, 1), (5, 1400)])
+def test_a_crop_that_no_mask_fills_is_used_whole(shape):
+    outline = outline_crop(np.zeros((*shape, 3), "uint8"), offering(lambda x, y: x > 0.9))
+    assert outline.mask.shape == shape and outline.mask.all()
