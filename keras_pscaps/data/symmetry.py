@@ -10,7 +10,6 @@ from PIL import Image
 
 Change = Callable[[np.ndarray], np.ndarray]
 
-MOST_IMAGES = 2000
 _SIDE = 32
 _DIRECTIONS = 12
 # A change merges two classes if it closes this share of the gap between them.
@@ -32,7 +31,7 @@ def merged_classes(
     The changed images must be about as near to the other class as its own images are, and clearly
     nearer than they were. Among a few photos that can be chance, so `undo`, which is `change` by
     default, must bring the other class nearer too. `images` is uint8 (N, H, W, C); give at most
-    about `MOST_IMAGES`.
+    about 2,000.
     """
     classes = np.unique(labels)
     before, after, undone = (

@@ -97,7 +97,9 @@ class Search:
     def levels(self, pixels: Array, xp: Any = np) -> Levels:
         """For a photo of so many pixels."""
         scales, needed, hopeful = pyramid(pixels, self.scale, self.photo_side, self.sizes, xp)
-        allowed, too_coarse = xp.maximum(xp.sum(scales <= self.finest * (1 + ROUNDING)), 1), 0
+        # The first level past the finest scale is brought back to it, unless another is near that.
+        allowed, too_coarse = 1 + xp.sum(scales[:-1] * TOLERATED < self.finest * (1 - ROUNDING)), 0
+        scales = xp.minimum(scales, self.finest)
         if self.anywhere:
             searched = scales * scales * pixels
             needed = searched <= self.searched_pixels

@@ -24,6 +24,13 @@ def test_objects_from_a_tenth_to_several_times_their_size_have_a_level(size, lea
         assert np.abs(np.log2(scales * factor / 0.15)).min() <= 0.5
 
 
+@pytest.mark.parametrize("scale", np.geomspace(0.4, 0.8, 9))
+def test_the_smallest_objects_have_a_level_whatever_their_size_in_the_singles(scale):
+    *_, before, finest = search_for(scale, 700).needed_scales((800, 600))
+    assert 2.5 / 1.3 <= finest <= 2.5
+    assert finest / before >= 1.3
+
+
 @pytest.mark.parametrize(("size", "widths"), [((800, 600), [30, 60]), ((4, 3), [9.6])])
 def test_no_level_is_too_small_for_an_object_unless_it_is_the_only_one(size, widths):
     scales = search_for(0.15, 700).needed_scales(size)

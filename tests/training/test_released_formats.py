@@ -63,10 +63,14 @@ def detectors():
     return stored_run("finished")
 
 
-@pytest.mark.parametrize(("number", "name"), [(2, "finished"), (3, "run")])
-def test_a_detector_finds_the_same_objects(number, name):
+@pytest.mark.parametrize(
+    ("number", "name", "sizes"), [(2, "finished", None), (3, "run", (0.5, 16))]
+)
+def test_a_detector_finds_the_same_objects(number, name, sizes):
+    """At the sizes that its release searched. Format 3's stopped a level short of today's."""
     shutil.unpack_archive(ROOT / f"tests/released/format_{number}.zip")
-    (found,), stored = kp.detect(stored_run(name).path, "crowd.jpg"), np.load("found.npz")
+    (found,) = kp.detect(stored_run(name).path, "crowd.jpg", sizes=sizes)
+    stored = np.load("found.npz")
     is_same = (
         (np.abs(stored["boxes"][:, None] - found.boxes).max(axis=-1) <= 0.05)
         & (np.abs(stored["scores"][:, None] - found.scores) <= 1e-4)
