@@ -73,7 +73,14 @@ def each_picture(
                 yield error
 
     # An iterator may be a camera's, whose next frame must not be asked for early.
-    return read() if isinstance(images, Iterator) else _one_ahead(read())
+    return read() if isinstance(images, Iterator) or _is_one(images) else _one_ahead(read())
+
+
+def _is_one(images: Any) -> bool:
+    """One photo has nothing to read ahead, and starting a thread would add a twentieth."""
+    if isinstance(images, str | os.PathLike):
+        return os.path.isfile(images)
+    return isinstance(images, bytes | Image.Image)
 
 
 def _pictures(
