@@ -68,6 +68,7 @@ class ModelInfo(TypedDict, total=False):
     scenes: dict[str, Any]
     lesson: int
     look_alikes: list[float]
+    kept_share: float
 
 
 def with_info(

@@ -198,7 +198,7 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     task, info = until_training(kp.Detector(run.path).teach, "more", out="taught")
     disc, square, ball = info["look_alikes"]
     assert disc > 0.7 > 0.3 > square >= ball == 0
-    assert task.steps(None) > 350
+    assert task.steps(None) > 350 and info["kept_share"] == 1
     paste = task._transforms_for(info)[1]
     disc, square, ball = np.bincount(paste.labels, paste.chances)
     assert ball > disc > 1.5 * square
@@ -240,9 +240,10 @@ def test_moved_crops_are_not_crowded_out_by_the_others(run, until_training, monk
         )
         Path("finds/disc").mkdir(parents=True, exist_ok=True)
         shutil.move(crop, "finds/disc")
-    task, _ = until_training(kp.Detector(run.path).teach, "finds", out="mended")
+    task, info = until_training(kp.Detector(run.path).teach, "finds", out="mended")
     sources = sorted(entry.source for entry in task.bank.entries.values() if entry.lesson)
     assert 1 < len(sources) <= 6 and sources[-1] == "z11_1.png"
+    assert info["kept_share"] == 0.7
 
 
 def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatch):

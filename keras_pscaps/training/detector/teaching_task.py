@@ -29,6 +29,7 @@ _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
 # For things that resemble no known class, and for those that are wholly taken for one.
 _STEPS, _HASTE = (150, 600), (1, 2)
 _FEWEST_STEPS_FOR_A_PLACE = 300
+_KEPT_FROM_PHOTOS, _KEPT_FROM_OWN_LABELS = 0.7, 0.5
 _WORTH_SAYING = 0.5
 
 
@@ -92,13 +93,9 @@ class TeachingTask(CutOutTask):
         return super().batches(model)
 
     def after_epoch(self, epoch: int, copy: keras.Model) -> None:
-        """A model that learns only from its own labels keeps half of each epoch's change.
-
-        That costs some of the gain, but undoes most of the harm that wrong labels do.
-        """
-        if self.config.unlabelled and not (self.config.data or self.config.forget):
+        if (kept := model_info(copy).get("kept_share", 1)) < 1:
             pairs = zip(self._weights_before, copy.get_weights(), strict=True)
-            self._weights_before = [(before + after) / 2 for before, after in pairs]
+            self._weights_before = [before + kept * (after - before) for before, after in pairs]
             for model in (self._trainer, copy):
                 model.set_weights(self._weights_before)
 
@@ -124,8 +121,19 @@ class TeachingTask(CutOutTask):
             "scenes": recipe | old | poses,
             "lesson": self.lesson,
             "look_alikes": self._look_alikes(Plan.stored(info["plan"])),
+            "kept_share": self._kept_share(),
         }
         return self._settings
+
+    def _kept_share(self) -> float:
+        """How much of each epoch's change the model keeps. A new class needs all of it.
+
+        Less costs a little of the gain, but undoes most of the harm from few or wrong labels.
+        """
+        if self.class_names != self._old["class_names"]:
+            return 1
+        has_only_own_labels = self.config.unlabelled and not self.config.data
+        return _KEPT_FROM_OWN_LABELS if has_only_own_labels else _KEPT_FROM_PHOTOS
 
     def _look_alikes(self, plan: Plan) -> list[float]:
         alike = look_alikes(self._model, self._held.new_pieces(plan), self.class_names)
