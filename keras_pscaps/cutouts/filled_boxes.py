@@ -41,7 +41,7 @@ def outline_box(
     inner = box - corner_of(region)
     within = np.zeros(photo[region].shape[:2], bool)
     within[around(inner, 0)] = True
-    if min(box[2:] - box[:2]) < _THINNEST_SHARE * max(max(within.shape), _JUDGED_SIDE):
+    if min(box[2:] - box[:2]) < _THINNEST_SHARE * max([*within.shape, _JUDGED_SIDE]):
         return placed(within, region, 1)
     pixels = _with_full_contrast(photo[region], within)
     maps, _ = outliner(pixels, inner, (inner[:2] + inner[2:]) / 2)
