@@ -175,7 +175,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(data, monkeypatch):
         *(kp.load_model(f).get_weights() for f in ("whole", "stopped")), strict=True
     ):
         assert_close(one, other, 1e-6)
-    assert kp.model_info(kp.load_model("whole"))["plan"]["scale"] == pytest.approx(20 / shapes.SIDE)
+    assert kp.model_info(kp.load_model("whole"))["plan"]["scale"] == pytest.approx(16 / shapes.SIDE)
 
 
 def test_a_training_photo_is_never_scored(run, data, cli):
