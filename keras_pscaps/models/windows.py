@@ -15,9 +15,8 @@ from keras_pscaps.models.parts import check_model, find_layers, replay
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.window_losses import VoteLoss, WindowLoss
 
-# As a share of the typical object's side, and a little under that object's own deviation. Without
-# it, few windows lie near a small object's centre, and the loss neglects them.
-_LEAST_DEVIATION = 0.1
+# As a share of the typical object's side. It is a little under that object's own deviation.
+_SMALL_CLASS_DEVIATION = 0.1
 
 
 def is_detector(model: keras.Model) -> bool:
@@ -76,7 +75,8 @@ def detection_trainer(
     """A compiled twin of a window model, whose `fit` takes images and their boxes.
 
     It shares the model's weights, so fitting it trains the model. `detection_batches` gives the
-    batches. The other arguments are those of `build_model`.
+    batches. Call that first, so that the loss suits the sizes of the classes. The other arguments
+    are those of `build_model`.
     """
     trainer, info = upright_maps(model), model_info(model)
     loss = VoteLoss(**info["grid"]) if HEADS[info["head"]].votes else _window_loss(info)
@@ -88,9 +88,10 @@ def detection_trainer(
 
 
 def _window_loss(info: ModelInfo) -> WindowLoss:
+    grid, has_small_class = info["grid"], (info.get("plan") or {}).get("has_small_class")
     return WindowLoss(
-        **info["grid"],
+        **grid,
         # Pretrained features tell like classes apart from the start.
         class_weight=0.0 if info["pretrained_layers"] else 1.0,
-        least_deviation=_LEAST_DEVIATION * info["grid"]["object_size"],
+        least_deviation=_SMALL_CLASS_DEVIATION * grid["object_size"] if has_small_class else 0.0,
     )

@@ -4,7 +4,6 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -53,6 +52,7 @@ class Plan:
         photo_size: The commonest (height, width) of the training photos.
         framed: The photos' edges cut many objects, so the model learns what to make of those.
             Detection then shows it each edge as training does, with grey beyond.
+        has_small_class: The objects of some class are less than half as wide as the typical one.
         anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
         searched_pixels: Such a model searches every level of a photo up to this many pixels.
     """
@@ -66,13 +66,9 @@ class Plan:
     crowding: float
     photo_size: Sequence[int] | None = None
     framed: bool = False
+    has_small_class: bool = False
     anywhere: bool = False
     searched_pixels: int = 5_000_000
-
-    @classmethod
-    def stored(cls, record: dict[str, Any]) -> "Plan":
-        """From a model's record, which in format 2 has a field that nothing reads any more."""
-        return cls(**{name: x for name, x in record.items() if name != "has_small_class"})
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""
@@ -118,6 +114,7 @@ def make_plan(
         crowding=1 + float(np.mean(others)),
         photo_size=statistics.mode(tuple(map(int, photo.size)) for photo in photos),
         framed=sum(map(_count_cut_objects, photos)) > _CUT_SHARE_FOR_A_FRAME * len(sides),
+        has_small_class=bool(min(class_sides) < np.median(sides) / 2),
     )
 
 

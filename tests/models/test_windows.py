@@ -1,5 +1,7 @@
 """The window head, and the backbones under it."""
 
+from dataclasses import asdict
+
 import huggingface_hub
 import keras
 import numpy as np
@@ -8,7 +10,10 @@ from helpers import assert_close, noise, scores_of, to_numpy
 from safetensors.numpy import save_file
 
 import keras_pscaps as kp
+from keras_pscaps.data.box_data import Photo
 from keras_pscaps.models.backbones import resnet
+from keras_pscaps.models.info import update_info
+from keras_pscaps.scenes.plan import make_plan
 
 
 @pytest.mark.parametrize("routing", ["uniform", "kmeans", "dynamic"])
@@ -53,10 +58,14 @@ def test_a_floor_on_the_deviation_widens_only_a_small_objects_peak():
     assert of(20, least_deviation=6) != pytest.approx(of(20), rel=0.01)
 
 
-def test_a_detector_trains_with_that_floor():
+@pytest.mark.parametrize(("small_side", "share"), [(19, 0.1), (21, 0)])
+def test_a_class_of_under_half_the_typical_side_earns_that_floor(small_side, share):
+    objects = [[0, 0, 40, 40], [50, 0, 90, 40], [0, 0, small_side, small_side]]
+    plan = make_plan([Photo.of("", (100, 100), objects, [0, 0, 1])], 64, 8)
     model = kp.build_model("ps_window", num_classes=2, backbone="paper", depth=1)
+    update_info(model, plan=asdict(plan))
     loss = kp.detection_trainer(model).loss
-    assert loss.least_deviation == 0.1 * loss.grid.object_size
+    assert loss.least_deviation == share * loss.grid.object_size
 
 
 def test_a_nested_backbone_is_measured_saved_and_trained():

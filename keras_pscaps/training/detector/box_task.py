@@ -195,7 +195,7 @@ class DetectionTask(Task):
         return self.config.steps or math.ceil(plan.scenes / DEFAULT_EPOCHS / self.config.batch_size)
 
     def say_plan(self, info: ModelInfo) -> Plan:
-        plan = Plan.stored(info["plan"])
+        plan = Plan(**info["plan"])
         self.say(
             f"Photos are scaled by {plan.scale:.2f}, which makes a typical object "
             f"{plan.object_size:g} pixels wide for the {info['backbone']} backbone. The run has "

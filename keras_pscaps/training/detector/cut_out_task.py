@@ -105,7 +105,7 @@ class CutOutTask(DetectionTask):
 
     def settings(self, info: ModelInfo) -> dict[str, Any]:
         """What the model records once the cut-outs are known, so that a resumed run keeps it."""
-        plan = asdict(self._held.measured(Plan.stored(info["plan"])))
+        plan = asdict(self._held.measured(Plan(**info["plan"])))
         return {"plan": plan, "lesson": int(bool(self._unlabelled)), **self.recipe(info)}
 
     def recipe(self, info: ModelInfo) -> dict[str, Any]:
@@ -137,7 +137,7 @@ class CutOutTask(DetectionTask):
         return self._batches
 
     def _transforms_for(self, info: ModelInfo, held_out: bool = False) -> list[Transform]:
-        plan, recipe = Plan.stored(info["plan"]), SceneRecipe(**info["scenes"])
+        plan, recipe = Plan(**info["plan"]), SceneRecipe(**info["scenes"])
         seed = self.config.seed + held_out
         look_alikes = () if held_out else info.get("look_alikes", ())
         transforms = self._held.transforms(plan, recipe, seed, held_out, look_alikes)

@@ -108,7 +108,7 @@ class TeachingTask(CutOutTask):
         return float(np.interp(max(facts.get("look_alikes", [0])) ** 2, (0, 1), ends))
 
     def first_plan(self, backbone: Backbone, pretrained: bool) -> Plan:
-        return Plan.stored(self._old["plan"])
+        return Plan(**self._old["plan"])
 
     def settings(self, info: ModelInfo) -> dict[str, Any]:
         """A new class may forbid mirroring or turning. What the old classes forbade stays so."""
@@ -120,7 +120,7 @@ class TeachingTask(CutOutTask):
         self._settings = {
             "scenes": recipe | old | poses,
             "lesson": self.lesson,
-            "look_alikes": self._look_alikes(Plan.stored(info["plan"])),
+            "look_alikes": self._look_alikes(Plan(**info["plan"])),
             "kept_share": self._kept_share(),
         }
         return self._settings
