@@ -19,6 +19,7 @@ from keras_pscaps.cutouts.masks import (
     steadiness,
 )
 from keras_pscaps.cutouts.places import edges, resized, rim
+from keras_pscaps.data import boxes
 
 # An object that fills a crop spans at least this much of each side, and covers this much of it.
 _FILLING_SPAN, _FILLING_AREA = 0.6, 0.2
@@ -41,10 +42,10 @@ def outline_box(
     inner = box - corner_of(region)
     within = np.zeros(photo[region].shape[:2], bool)
     within[around(inner, 0)] = True
-    if min(box[2:] - box[:2]) < _THINNEST_SHARE * max([*within.shape, _JUDGED_SIDE]):
+    if boxes.sides(box).min() < _THINNEST_SHARE * max([*within.shape, _JUDGED_SIDE]):
         return placed(within, region, 1)
     pixels = _with_full_contrast(photo[region], within)
-    maps, _ = outliner(pixels, inner, (inner[:2] + inner[2:]) / 2)
+    maps, _ = outliner(pixels, inner, boxes.centres(inner))
     small = resized(pixels, (_JUDGED_SIDE,) * 2)
     by_colour = np.where(_like_the_rim(small), -4 * LEEWAY, 4 * LEEWAY).astype("float32")
     offers = [
@@ -73,7 +74,7 @@ class _FillingJudge:
     """
 
     def __init__(self, pixels: np.ndarray, box: np.ndarray, slack: float) -> None:
-        reach = slack * (box[2:] - box[:2])
+        reach = slack * boxes.sides(box)
         self.within, self.nearby = around(box, 0), around(box + np.append(-reach, reach), 0)
         strength = edges(pixels)
         self.strength = np.minimum(strength / (np.percentile(strength[self.within], 95) + 1), 1)
@@ -83,7 +84,7 @@ class _FillingJudge:
         shown = mask[self.within]
         if shown.mean() < _FILLING_AREA:
             return 0
-        sides = box_of(shown)[2:] - box_of(shown)[:2]
+        sides = boxes.sides(box_of(shown))
         if (span := np.min(sides / shown.shape[::-1])) < _FILLING_SPAN:
             return 0
         border = mask & ~ndimage.binary_erosion(mask)
