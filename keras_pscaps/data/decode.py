@@ -191,7 +191,8 @@ def _is_unchanged(image: Any) -> bool:
 def to_pixels(image: Image.Image, channels: int) -> np.ndarray:
     if channels not in (1, 3):
         raise InputError(f"Image files give 1 or 3 channels, not {channels}. Pass arrays instead.")
-    return np.atleast_3d(np.asarray(image.convert("L" if channels == 1 else "RGB")))
+    mode = "L" if channels == 1 else "RGB"
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
 def cover(image: Image.Image, shape: tuple[int, int, int]) -> np.ndarray:

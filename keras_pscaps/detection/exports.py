@@ -17,6 +17,7 @@ import numpy as np
 
 from keras_pscaps.detection.network import Network
 from keras_pscaps.errors import InputError, import_extra
+from keras_pscaps.machine import usable_cores
 
 Served: TypeAlias = Callable[[np.ndarray], dict[str, np.ndarray]]
 
@@ -104,7 +105,7 @@ def onnx_runtime(content: bytes) -> Served:
 
 def litert_runtime(content: bytes) -> Served:
     runtime = import_extra("ai_edge_litert.interpreter", "litert", "Running a LiteRT file")
-    interpreter = runtime.Interpreter(model_content=content, num_threads=os.cpu_count())
+    interpreter = runtime.Interpreter(model_content=content, num_threads=usable_cores())
     signature, lock = interpreter.get_signature_runner(), threading.Lock()
 
     def run(images: np.ndarray) -> dict[str, np.ndarray]:

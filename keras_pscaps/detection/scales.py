@@ -55,16 +55,26 @@ def extra_levels(sizes: Sequence[float]) -> list[int]:
 
 
 def pyramid(
-    pixels: Array, scale: float, photo_side: float | None, sizes: Sequence[float], xp: Any = np
+    pixels: Array,
+    scale: float,
+    photo_side: float | None,
+    sizes: Sequence[float],
+    follows_view: bool,
+    xp: Any = np,
 ) -> Levels:
     """The levels at which the objects of a photo of so many pixels may have their trained size.
 
     A photo with more pixels than the training photos may show the same view more finely, or a
     wider view, or something in between. The same holds the other way for a smaller photo.
+
+    With `follows_view`, every level is a whole number of octaves from that same view. A picture is
+    then searched alike however many pixels it has.
     """
     ratio = photo_side / xp.sqrt(pixels) if photo_side else xp.ones_like(pixels)
     # These all count octaves from `scale`.
     same_view, tolerated = xp.log2(xp.minimum(ratio, _MOST_ENLARGEMENT)), math.log2(TOLERATED)
+    shift = same_view - xp.floor(same_view + 0.5 + ROUNDING) if follows_view else 0
+    same_view = same_view - shift
     same_view = xp.where(xp.abs(same_view) > tolerated, same_view, 0.0)
     steps = xp.ceil(xp.abs(same_view) - ROUNDING)
     finer, coarser = extra_levels(sizes)
@@ -72,7 +82,7 @@ def pyramid(
     between, step = xp.clip(numbers, 0, steps), xp.abs(same_view) / xp.maximum(steps, 1)
     octaves = xp.minimum(same_view, 0) + between * step + (numbers - between)
     needed = octaves <= same_view + finer + tolerated
-    return Levels(scale * 2**octaves, needed, octaves <= tolerated)
+    return Levels(scale * 2 ** (octaves + shift), needed, octaves <= tolerated)
 
 
 def is_worth_searching(

@@ -47,8 +47,8 @@ class Search:
 
     No level is finer than `finest`. With `anywhere`, a find's score is its own, whatever else its
     level shows, and every level of up to `searched_pixels` is needed. See `is_worth_searching` for
-    `small_side`, and `placed` for `frame_share`. A stream sets `kept_scale`, above which it
-    searches only with a reason.
+    `small_side`, `placed` for `frame_share`, and `pyramid` for `follows_view`. A stream sets
+    `kept_scale`, above which it searches only with a reason.
     """
 
     threshold: float
@@ -60,6 +60,7 @@ class Search:
     searched_pixels: int = HOPEFUL_PIXELS
     small_side: float = _UNBOUNDED
     frame_share: float = NO_FRAME
+    follows_view: bool = False
     kept_scale: float | None = None
 
     @classmethod
@@ -80,6 +81,7 @@ class Search:
         check_sizes(sizes)
         if scale is not None:
             check_positive("scale", scale)
+        saw_views = anywhere and not _learnt_from_crops(info)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
         return cls(
@@ -91,24 +93,27 @@ class Search:
             finest=max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else _UNBOUNDED,
             searched_pixels=info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS),
             small_side=_SMALL_SHARE * info["grid"]["object_size"] if anywhere else _UNBOUNDED,
-            frame_share=_frame_share(info) if anywhere else NO_FRAME,
+            # Shrunk to one object's size, a pale table with a few things on it looks like a card.
+            frame_share=_FRAME_SHARE if saw_views else NO_FRAME,
+            follows_view=saw_views and is_bounded,
         )
 
     def levels(self, pixels: Array, xp: Any = np) -> Levels:
         """For a photo of so many pixels."""
-        scales, needed, hopeful = pyramid(pixels, self.scale, self.photo_side, self.sizes, xp)
+        scales, needed, hopeful = pyramid(
+            pixels, self.scale, self.photo_side, self.sizes, self.follows_view, xp
+        )
         # The first level past the finest scale is brought back to it, unless another is near that.
-        allowed, too_coarse = 1 + xp.sum(scales[:-1] * TOLERATED < self.finest * (1 - ROUNDING)), 0
-        scales = xp.minimum(scales, self.finest)
+        end = 1 + xp.sum(scales[:-1] * TOLERATED < self.finest * (1 - ROUNDING))
+        start, scales = 0, xp.minimum(scales, self.finest)
         if self.anywhere:
             searched = scales * scales * pixels
             needed = searched <= self.searched_pixels
             hopeful |= searched <= HOPEFUL_PIXELS
-            too_coarse = xp.minimum(xp.sum(searched < _FEWEST_PIXELS), allowed - 1)
+            start = xp.minimum(xp.sum(searched < _FEWEST_PIXELS), end - 1)
         if self.kept_scale is not None:
             needed, hopeful = scales <= self.kept_scale, xp.zeros_like(hopeful)
-        needed |= scales <= scales[too_coarse]
-        return Levels(scales, needed, hopeful).between(too_coarse, allowed)
+        return Levels(scales, needed | (scales <= scales[start]), hopeful).between(start, end)
 
     def needed_scales(self, size: tuple[int, int]) -> list[float]:
         levels = self.levels(math.prod(size))
@@ -122,14 +127,9 @@ class Search:
         return replace(self, scale=scale, photo_side=None, finest=finest), (height, width)
 
 
-def _frame_share(info: "ModelInfo") -> float:
-    """Shrunk to one object's size, a pale table with a few things on it looks like a card.
-
-    So a whole photo is an object only for a model that learnt from photos cropped to theirs.
-    """
+def _learnt_from_crops(info: "ModelInfo") -> bool:
     plan = info["plan"]
-    share = info["grid"]["object_size"] / (plan["scale"] * plan["photo_side"])
-    return _FRAME_SHARE if share < _CROPPED_SHARE else NO_FRAME
+    return info["grid"]["object_size"] >= _CROPPED_SHARE * plan["scale"] * plan["photo_side"]
 
 
 class StreamSearch:

@@ -73,13 +73,20 @@ def stitched_windows(
             shape = right - left, bottom - top
             box = tuple(region.tolist())
             part = image.resize(shape, Image.Resampling.BILINEAR, box, RESIZING_GAP)
-            pixels = to_pixels(part, len(part.getbands()))
-            grey = [padding(length, grid, framed) for length in pixels.shape[:2]]
-            first = grey[0][0] // grid.stride
-            windows = run(np.pad(pixels, [*grey, (0, 0)], constant_values=BEYOND))
-            band.append(windows[first:, first:][rows, columns])
+            band.append(_on_grey(run, part, grid, framed)[rows, columns])
         bands.append(np.concatenate(band, axis=1))
     return np.concatenate(bands)
+
+
+def _on_grey(
+    run: Callable[[np.ndarray], np.ndarray], part: Image.Image, grid: WindowGrid, framed: bool
+) -> np.ndarray:
+    height, width, channels = (pixels := to_pixels(part, len(part.getbands()))).shape
+    (before, below), (_, beside) = (padding(length, grid, framed) for length in (height, width))
+    # `np.pad` takes several times as long.
+    padded = np.full((before + height + below, before + width + beside, channels), BEYOND, "uint8")
+    padded[before : before + height, before : before + width] = pixels
+    return run(padded)[before // grid.stride :, before // grid.stride :]
 
 
 def _spans(length: int, side: int, margin: int, stride: int) -> Iterator[tuple[int, int, slice]]:

@@ -79,9 +79,12 @@ class PixelNormalization(FullPrecisionLayer):
         are_real = all(_LEAST_REAL_DEVIATION < std < _MOST_REAL_DEVIATION for std in self.std)
         return as_levels(images, self.statistics if are_real else None, seen)
 
-    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+    def scale_and_offset(self) -> list[np.ndarray]:
         mean, std = np.array(self.mean), np.array(self.std)
-        scale, offset = (x.astype(self.compute_dtype) for x in (1 / (255 * std), mean / std))
+        return [x.astype(self.compute_dtype) for x in (1 / (255 * std), mean / std)]
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        scale, offset = self.scale_and_offset()
         levels = self.levels(inputs, learn=bool(training and self.trainable))
         return levels * self.widen(scale) - self.widen(offset)
 

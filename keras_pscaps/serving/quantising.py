@@ -71,11 +71,25 @@ class _RoundedDepthwise(layers.DepthwiseConv2D):
         return self.activation(outputs + self.bias if self.use_bias else outputs)
 
 
+class _RoundedNormalization(PixelNormalization):
+    """As a convolution in 8 bits. Three numbers at a time, LiteRT's arithmetic is slow."""
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        scale, offset = self.scale_and_offset()
+        levels = tf.quantization.fake_quant_with_min_max_vars(self.levels(inputs), 0.0, 255.0)
+        return ops.conv(levels, _rounded_kernel(np.diag(scale)[None, None], scale)) - offset
+
+
+def _copy_as(kind: type[keras.Layer], layer: keras.Layer, input_shape: Shape) -> keras.Layer:
+    copy = kind.from_config(layer.get_config())
+    copy.build(input_shape)
+    copy.set_weights(layer.get_weights())
+    return copy
+
+
 def _with_rounded_kernel(conv: keras.Layer, input_shape: Shape) -> keras.Layer:
     kind = _RoundedDepthwise if isinstance(conv, layers.DepthwiseConv2D) else _RoundedConv
-    copy = kind.from_config(conv.get_config())
-    copy.build(input_shape)
-    copy.set_weights(conv.get_weights())
+    copy = _copy_as(kind, conv, input_shape)
     outputs = copy.compute_output_shape(input_shape)[-1]
     copy.reach = np.maximum(np.abs(conv.kernel.numpy()).reshape(-1, outputs).max(axis=0), 1e-6)
     return copy
@@ -94,6 +108,8 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
     def call(layer: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
         if (place := next(places)) in convolutions:
             layer = _with_rounded_kernel(layer, args[0].shape)
+        elif isinstance(layer, PixelNormalization):
+            layer = _copy_as(_RoundedNormalization, layer, args[0].shape)
         elif place in ranges and _activation_of(layer) is keras.activations.hard_silu:
             return _RoundedHardSilu(*ranges[place])(*args)
         elif isinstance(layer, BestWindow | BestTurn):

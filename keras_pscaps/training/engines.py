@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import warnings
 from functools import cache
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from keras_pscaps.backends import BACKEND, has_gpu, require_tensorflow_backend
 from keras_pscaps.data.pipeline import BatchSource
 from keras_pscaps.errors import InputError
+from keras_pscaps.machine import usable_cores
 from keras_pscaps.training import cores
 
 # Batch norm's statistics grow noisy on fewer images.
@@ -87,11 +87,7 @@ class CoresEngine(FitEngine):
 
 
 def count_shares(batch_size: int) -> int:
-    return max(1, min(_usable_cores(), batch_size // _IMAGES_PER_CORE))
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(usable_cores(), batch_size // _IMAGES_PER_CORE))
 
 
 @cache

@@ -11,7 +11,7 @@ from keras_pscaps.detection.search import Search, StreamSearch
 from keras_pscaps.windows import WindowGrid
 
 
-def search_for(scale, photo_side, **more):
+def search_for(scale, photo_side=800 * 0.75**0.5, **more):
     plan = more | {"scale": scale, "photo_side": photo_side, "anywhere": True}
     return Search.of({"threshold": 0.5, "turns": 0, "plan": plan, "grid": {"object_size": 64}})
 
@@ -19,9 +19,15 @@ def search_for(scale, photo_side, **more):
 @pytest.mark.parametrize(("size", "least", "most"), [((800, 600), 0.1, 2), ((4000, 3000), 0.3, 8)])
 def test_objects_from_a_tenth_to_several_times_their_size_have_a_level(size, least, most):
     """The largest is as wide as its photo."""
-    scales = np.array(search_for(0.15, 700).needed_scales(size))
+    scales = np.array(search_for(0.15).needed_scales(size))
     for factor in np.geomspace(least, most, 30):
         assert np.abs(np.log2(scales * factor / 0.15)).min() <= 0.5
+
+
+@pytest.mark.parametrize("width", [640, 1155, 2000, 4000])
+def test_a_picture_is_searched_at_the_same_sizes_however_many_pixels_it_has(width):
+    scales = search_for(0.15, 600, searched_pixels=150_000).needed_scales((width, width))
+    assert np.multiply(scales, width) == pytest.approx([45, 90, 180, 360])
 
 
 @pytest.mark.parametrize("scale", np.geomspace(0.4, 0.8, 9))
@@ -33,7 +39,7 @@ def test_the_smallest_objects_have_a_level_whatever_their_size_in_the_singles(sc
 
 @pytest.mark.parametrize(("size", "widths"), [((800, 600), [30, 60]), ((4, 3), [9.6])])
 def test_no_level_is_too_small_for_an_object_unless_it_is_the_only_one(size, widths):
-    scales = search_for(0.15, 700).needed_scales(size)
+    scales = search_for(0.15).needed_scales(size)
     assert np.multiply(scales[:2], size[0]) == pytest.approx(widths)
 
 
@@ -101,12 +107,12 @@ def searched(search, sides, size=(800, 600)):
     [([160], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
 )
 def test_a_small_model_searches_finer_only_with_a_reason(sides, finest, count):
-    scale, found = searched(search_for(0.25, 700, searched_pixels=150_000), sides)
+    scale, found = searched(search_for(0.25, searched_pixels=150_000), sides)
     assert (scale, len(found)) == (finest, count)
 
 
 def test_a_stream_keeps_its_scale_and_takes_up_a_new_one():
-    stream, scales, counts = StreamSearch(search_for(0.25, 700), 64), [], []
+    stream, scales, counts = StreamSearch(search_for(0.25), 64), [], []
     for frame in range(63):
         scale, found = searched(stream.next(), [160] + [25] * (frame > 10))
         stream.learn(found)

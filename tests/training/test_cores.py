@@ -74,7 +74,7 @@ def test_several_threads_an_op_get_advice(monkeypatch):
 @pytest.mark.parametrize(("batch_size", "shares"), [(8, 1), (48, 3), (256, 4)])
 def test_a_share_has_a_core_and_sixteen_images(batch_size, shares, monkeypatch):
     asked = []
-    monkeypatch.setattr(engines, "_usable_cores", lambda: 4)
+    monkeypatch.setattr(engines, "usable_cores", lambda: 4)
     monkeypatch.setattr(engines.FitEngine, "run_epoch", lambda *_: {})
     monkeypatch.setattr(cores, "split_over_cores", lambda _, count: asked.append(count))
     batches = kp.load_dataset(save_shapes("shapes.npz")).numpy_batches("train", batch_size)

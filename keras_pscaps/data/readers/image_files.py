@@ -28,6 +28,7 @@ from keras_pscaps.data.split import Split
 from keras_pscaps.data.store import collect_images
 from keras_pscaps.errors import InputError, listing
 from keras_pscaps.files import PathLike
+from keras_pscaps.machine import usable_cores
 from keras_pscaps.owned import PICTURE_MARK, is_run_output
 
 IMAGE_SUFFIXES = SUFFIXES
@@ -194,7 +195,7 @@ def attempt_each(
     progress = tqdm(
         total=len(paths), desc=activity, unit="file", delay=2, leave=False, disable=None
     )
-    with progress, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with progress, ThreadPoolExecutor(min(8, usable_cores())) as pool:
         for start in range(0, len(paths), 64):
             run = paths[start : start + 64]
             large = os.path.isfile(run[0]) and os.path.getsize(run[0]) > _THREADED_BYTES
