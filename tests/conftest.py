@@ -57,6 +57,13 @@ def mnist_model():
 
 
 @pytest.fixture
+def no_reports(monkeypatch):
+    """Drawing its report is a third of a tiny run's time. A module's shared runs still do."""
+    for task in ("classifier.task.ClassificationTask", "detector.box_task.DetectionTask"):
+        monkeypatch.setattr(f"keras_pscaps.training.{task}.write_report", lambda *_: None)
+
+
+@pytest.fixture
 def folders(tmp_path):
     return make_class_folders(tmp_path / "photos")
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 import keras_pscaps as kp
+from keras_pscaps.backends import pullback
 from keras_pscaps.cli.main import build_parser
 from keras_pscaps.models.compiling import build_metrics
 from keras_pscaps.models.pretrained import weights_by_name
@@ -35,6 +36,25 @@ def noise(*shape, seed=0):
 
 def scores_of(model, images):
     return to_numpy(model(np.asarray(images, "float32")))
+
+
+def at_once(function):
+    """JAX would otherwise compile each op by itself, which takes several times as long."""
+    if keras.backend.backend() != "jax":
+        return function
+    import jax
+
+    return jax.jit(function)
+
+
+def gradient(function, inputs):
+    """Of the sum of the function's outputs."""
+
+    def backward(x):
+        outputs, pull = pullback(function, x)
+        return pull(keras.ops.ones_like(outputs))
+
+    return at_once(backward)(inputs)
 
 
 def ready_to_fit(model):

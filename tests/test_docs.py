@@ -18,7 +18,7 @@ from helpers import ROOT, save_image
 
 import keras_pscaps as kp
 from keras_pscaps.training import engines
-from keras_pscaps.training.detector import box_task, made_scores
+from keras_pscaps.training.detector import made_scores
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *ROOT.glob("keras_pscaps/**/*.md")]
 
@@ -57,7 +57,7 @@ def test_examples(page, cli, folders, digits, monkeypatch):
 
 
 @pytest.fixture
-def own_photos(monkeypatch):
+def own_photos(monkeypatch, no_reports):
     """Files of the names that the guide uses, and runs that are whole but for their steps."""
     resolved = kp.TrainConfig.resolved
 
@@ -67,7 +67,6 @@ def own_photos(monkeypatch):
 
     monkeypatch.setattr(kp.TrainConfig, "resolved", small)
     monkeypatch.setattr(engines.FitEngine, "run_epoch", lambda *_: {"loss": 1.0})
-    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
     monkeypatch.setattr(made_scores, "_SCENES", 1)
     shapes.save_class_folders(Path("parts"), count=9)
     Path("more").mkdir()

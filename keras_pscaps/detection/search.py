@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 _SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
 # Larger than any box or scale, and still a number that JSON and a graph can hold.
 _UNBOUNDED = 1e6
+# At this factor, one pixel is larger than any trained object.
+_LARGEST_GIVEN_SCALE = 1000
 # As shares of a photo's side: a box that is its outline, and an object that it is cropped to.
 _FRAME_SHARE, _CROPPED_SHARE = 0.85, 0.75
 # An object that fills a smaller level than this is still small at the next.
@@ -80,7 +82,7 @@ class Search:
             sizes = (1, 1) if info["turns"] else ANY_SIZES if anywhere else SIZES
         check_sizes(sizes)
         if scale is not None:
-            check_positive("scale", scale)
+            check_positive("scale", scale, _LARGEST_GIVEN_SCALE)
         saw_views = anywhere and not _learnt_from_crops(info)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)

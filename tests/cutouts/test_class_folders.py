@@ -22,7 +22,7 @@ from keras_pscaps.training.detector import bank_review, box_task, cut_out_task, 
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_reports")]
 CROWD = [(0, 60, 60, 48), (1, 190, 60, 48), (2, 120, 140, 48), (0, 210, 150, 48)]
 
 
@@ -253,7 +253,6 @@ def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatc
         return {"loss": 1.0}
 
     monkeypatch.setattr(FitEngine, "run_epoch", shift)
-    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
     shapes.draw(CROWD[:2], (256, 192))[0].save("tray.png")
     old = kp.Detector(run.path)
     new = old.teach(out="placed", unlabelled="tray.png")
@@ -269,7 +268,6 @@ def test_a_first_run_labels_the_place_midway_and_then_trains_on_it(run, home, mo
         return {"loss": 1.0}
 
     monkeypatch.setattr(FitEngine, "run_epoch", count_pieces)
-    monkeypatch.setattr(box_task, "write_detection_report", lambda *_: None)
     shapes.draw(CROWD[:2], (256, 192))[0].save("tray.png")
     start = {"from_model": run.path, "backbone": None, "depth": None}
     kp.train(config_for(home, epochs=2, unlabelled="tray.png", **start), "placed")

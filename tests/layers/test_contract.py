@@ -3,12 +3,12 @@
 import keras
 import numpy as np
 import pytest
-from helpers import assert_close, normal, to_numpy
+from helpers import assert_close, at_once, gradient, normal, to_numpy
 from keras import ops, tree
 
 import keras_pscaps as kp
 from keras_pscaps import layers
-from keras_pscaps.backends import BACKEND, pullback
+from keras_pscaps.backends import BACKEND
 
 MATRICES = ((5, 4, 2, 4, 4), (5, 4, 2))
 CASES = {
@@ -35,15 +35,15 @@ def test_shapes_gradients_precision_saving_and_xla(case):
     values = [np.abs(normal(2, *shape, seed=len(shape))) / 2 for shape in shapes]
     inputs, layer = one_or_all([keras.Input(shape) for shape in shapes]), make()
     model = keras.Model(inputs, layer(inputs))
-    outputs = tree.flatten(model(one_or_all(values)))
+    outputs = tree.flatten(at_once(model)(one_or_all(values)))
     for declared, output in zip(model.outputs, outputs, strict=True):
         assert declared.shape[1:] == tuple(output.shape[1:])
 
     def first_output(x):
         return tree.flatten(layer(one_or_all([x, *map(ops.convert_to_tensor, values[1:])])))[0]
 
-    output, backward = pullback(first_output, ops.convert_to_tensor(values[0]))
-    assert 0 < np.abs(to_numpy(backward(ops.ones_like(output)))).max() < np.inf
+    slopes = gradient(first_output, ops.convert_to_tensor(values[0]))
+    assert 0 < np.abs(to_numpy(slopes)).max() < np.inf
 
     mixed = make(dtype="mixed_float16")
     mixed(inputs)
@@ -51,6 +51,6 @@ def test_shapes_gradients_precision_saving_and_xla(case):
     model.save("model.keras")
     loaded = keras.models.load_model("model.keras")
     loaded.compile(jit_compile=BACKEND != "torch")
-    for run in (mixed, loaded.predict_on_batch):
+    for run in (at_once(mixed), loaded.predict_on_batch):
         for again, expected in zip(tree.flatten(run(one_or_all(values))), outputs, strict=True):
             assert_close(again, expected, 1e-4)

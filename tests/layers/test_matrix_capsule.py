@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from helpers import ROOT, assert_close, normal, to_numpy
+from helpers import ROOT, assert_close, at_once, gradient, normal, to_numpy
 from keras import ops
 
 import keras_pscaps as kp
@@ -31,7 +31,7 @@ def test_parity_with_gradients(iterations):
     layer.build([poses.shape, activations.shape])
     layer.set_weights([case[name] for name in ("kernel", "beta_u", "beta_a")])
     names = ("out_poses", "out_activations", "couplings")
-    for name, output in zip(names, layer((poses, activations)), strict=True):
+    for name, output in zip(names, at_once(layer)((poses, activations)), strict=True):
         assert_close(output[:, 0, 0], case[name])
 
     def loss(poses, kernel):
@@ -40,10 +40,9 @@ def test_parity_with_gradients(iterations):
             parents, active, _ = layer((poses, activations))
             return ops.sum(active) + ops.sum(ops.square(parents)) / 2
 
-    _, by_poses = pullback(lambda x: loss(x, kernel), poses)
-    _, by_kernel = pullback(lambda x: loss(poses, x), kernel)
-    assert_close(ops.reshape(by_poses(ops.ones(())), (2, 72, 4, 4)), case["grad_poses"])
-    assert_close(by_kernel(ops.ones(())), case["grad_kernel"])
+    by_poses = gradient(lambda x: loss(x, kernel), poses)
+    assert_close(ops.reshape(by_poses, (2, 72, 4, 4)), case["grad_poses"])
+    assert_close(gradient(lambda x: loss(poses, x), kernel), case["grad_kernel"])
 
 
 @pytest.mark.parametrize(("strides", "iterations"), [(1, 1), (1, 3), (2, 3)])

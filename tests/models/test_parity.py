@@ -3,10 +3,18 @@
 import keras
 import numpy as np
 import pytest
-from helpers import NETWORK, ROUTING, assert_close, reference_model, scores_of, to_numpy
+from helpers import (
+    NETWORK,
+    ROUTING,
+    assert_close,
+    at_once,
+    gradient,
+    reference_model,
+    scores_of,
+    to_numpy,
+)
 
 import keras_pscaps as kp
-from keras_pscaps.backends import pullback
 from keras_pscaps.explain.explainer import Explainer
 
 ROUTINGS = {
@@ -44,11 +52,9 @@ def test_capsules_couplings_and_gradients(kind, routing):
             scope.add_update((layer.kernel, kernel))
             return count * kp.MarginLoss()(case["labels"], kp.CapsuleLength()(layer(inputs)[0]))
 
-    value, by_inputs = pullback(lambda x: loss(x, kernel), inputs)
-    _, by_kernel = pullback(lambda x: loss(inputs, x), kernel)
-    assert_close(value, case["loss"])
-    assert_close(by_inputs(keras.ops.ones(())), case["grad_inputs"])
-    assert_close(by_kernel(keras.ops.ones(())), case["grad_kernel"])
+    assert_close(loss(inputs, kernel), case["loss"])
+    assert_close(gradient(lambda x: loss(x, kernel), inputs), case["grad_inputs"])
+    assert_close(gradient(lambda x: loss(inputs, x), kernel), case["grad_kernel"])
 
 
 @pytest.mark.parametrize("head", ["ps", "fc", "cnn"])
@@ -56,12 +62,12 @@ def test_whole_network(head):
     model = reference_model(head)
     for kind in ("singles", "pairs"):
         images = NETWORK[kind]
-        assert_close(model(images), NETWORK[f"{head}/{kind}/scores"], 1e-4)
+        assert_close(at_once(model)(images), NETWORK[f"{head}/{kind}/scores"], 1e-4)
         if head == "cnn":
             continue
         small = NETWORK[f"{head}/{kind}/probam"].astype("float32")
         tensor = keras.ops.convert_to_tensor(images.astype("float32"))
-        assert_close(Explainer(model)(tensor)["heatmap"], small, 1e-4)
+        assert_close(at_once(Explainer(model))(tensor)["heatmap"], small, 1e-4)
         large = to_numpy(keras.ops.image.resize(small[..., None], images.shape[1:3]))[..., 0]
         large = large - large.min(axis=(1, 2), keepdims=True)
         assert_close(kp.probam(model, images), large / large.max(axis=(1, 2), keepdims=True), 1e-3)

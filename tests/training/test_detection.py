@@ -19,7 +19,7 @@ from keras_pscaps.data import boxes
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_reports")]
 
 
 @pytest.fixture(scope="module")

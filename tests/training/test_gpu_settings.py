@@ -29,7 +29,9 @@ def test_fit_runs_the_steps_that_it_is_asked_for(monkeypatch):
         ("detect", "mixed_bfloat16", False),
     ],
 )
-def test_a_run_moves_between_kinds_of_machine(task, precision, gpu_first, tmp_path, monkeypatch):
+def test_a_run_moves_between_kinds_of_machine(
+    task, precision, gpu_first, tmp_path, monkeypatch, no_reports
+):
     if task == "detect":
         config = shapes.quick_config(shapes.save_coco(tmp_path / "d"), precision=precision)
     else:

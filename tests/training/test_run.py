@@ -19,7 +19,7 @@ from keras_pscaps.training import setup
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import FORMAT, RunFolder, locked
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_reports")]
 
 NAMES = ("<img src=x onerror=alert(1)>", "=1+1", "猫 $x^$")
 EPOCHS = 4

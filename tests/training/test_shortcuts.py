@@ -73,7 +73,7 @@ def test_which_runs_take_them():
 
 
 @pytest.mark.slow
-def test_a_stopped_run_ends_with_the_same_weights(monkeypatch):
+def test_a_stopped_run_ends_with_the_same_weights(monkeypatch, no_reports):
     config = kp.TrainConfig(
         save_shapes("shapes.npz", 900), epochs=2, batch_size=2, depth=1, validation_split=0
     )
