@@ -17,6 +17,8 @@ _DEFAULTS_FOR_OLDER_FILES = {
     "muon_layers": (),
     "turns": 0,
 }
+# It gives the loss that those had.
+_SMALL_CLASS_IN_OLDER_FILES = 0.4
 
 
 class ModelInfo(TypedDict, total=False):
@@ -126,6 +128,8 @@ def model_info(model: keras.Model) -> ModelInfo:
     """The description that is saved with a model from `build_model` or `with_info`."""
     carrier = _carrier(model)
     info = carrier.info
+    if info.get("plan", {}).pop("has_small_class", False):
+        info["plan"]["smallest_class"] = _SMALL_CLASS_IN_OLDER_FILES
     derived: dict[str, Any] = {
         "num_classes": len(info["class_names"]),
         "input_shape": tuple(info["input_shape"]),

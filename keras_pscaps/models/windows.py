@@ -15,8 +15,9 @@ from keras_pscaps.models.parts import check_model, find_layers, replay
 from keras_pscaps.recipes import Recipe
 from keras_pscaps.window_losses import VoteLoss, WindowLoss
 
-# As a share of the typical object's side. It is a little under that object's own deviation.
-_SMALL_CLASS_DEVIATION = 0.1
+# The floor under a target's deviation rises by this share of what the smallest class lacks in size.
+# A floor where no class is small would give false finds on corners.
+_FLOOR_FOR_A_SHORTFALL = 1 / 6
 
 
 def is_detector(model: keras.Model) -> bool:
@@ -88,10 +89,10 @@ def detection_trainer(
 
 
 def _window_loss(info: ModelInfo) -> WindowLoss:
-    grid, has_small_class = info["grid"], (info.get("plan") or {}).get("has_small_class")
+    grid, smallest = info["grid"], info.get("plan", {}).get("smallest_class", 1)
     return WindowLoss(
         **grid,
         # Pretrained features tell like classes apart from the start.
         class_weight=0.0 if info["pretrained_layers"] else 1.0,
-        least_deviation=_SMALL_CLASS_DEVIATION * grid["object_size"] if has_small_class else 0.0,
+        least_deviation=_FLOOR_FOR_A_SHORTFALL * (1 - smallest) * grid["object_size"],
     )

@@ -52,7 +52,7 @@ class Plan:
         photo_size: The commonest (height, width) of the training photos.
         framed: The photos' edges cut many objects, so the model learns what to make of those.
             Detection then shows it each edge as training does, with grey beyond.
-        has_small_class: The objects of some class are less than half as wide as the typical one.
+        smallest_class: The side of that class's objects, as a share of the typical object's.
         anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
         searched_pixels: Such a model searches every level of a photo up to this many pixels.
     """
@@ -66,7 +66,7 @@ class Plan:
     crowding: float
     photo_size: Sequence[int] | None = None
     framed: bool = False
-    has_small_class: bool = False
+    smallest_class: float = 1.0
     anywhere: bool = False
     searched_pixels: int = 5_000_000
 
@@ -114,7 +114,7 @@ def make_plan(
         crowding=1 + float(np.mean(others)),
         photo_size=statistics.mode(tuple(map(int, photo.size)) for photo in photos),
         framed=sum(map(_count_cut_objects, photos)) > _CUT_SHARE_FOR_A_FRAME * len(sides),
-        has_small_class=bool(min(class_sides) < np.median(sides) / 2),
+        smallest_class=float(min(class_sides) / np.median(sides)),
     )
 
 

@@ -13,7 +13,7 @@ import keras_pscaps as kp
 from keras_pscaps.data.box_data import Photo
 from keras_pscaps.models.backbones import resnet
 from keras_pscaps.models.info import update_info
-from keras_pscaps.scenes.plan import make_plan
+from keras_pscaps.scenes.plan import Plan, make_plan
 
 
 @pytest.mark.parametrize("routing", ["uniform", "kmeans", "dynamic"])
@@ -58,14 +58,23 @@ def test_a_floor_on_the_deviation_widens_only_a_small_objects_peak():
     assert of(20, least_deviation=6) != pytest.approx(of(20), rel=0.01)
 
 
-@pytest.mark.parametrize(("small_side", "share"), [(19, 0.1), (21, 0)])
-def test_a_class_of_under_half_the_typical_side_earns_that_floor(small_side, share):
+@pytest.mark.parametrize(("small_side", "share"), [(16, 0.1), (28, 0.05), (40, 0)])
+def test_that_floor_rises_as_the_smallest_class_shrinks(small_side, share):
     objects = [[0, 0, 40, 40], [50, 0, 90, 40], [0, 0, small_side, small_side]]
     plan = make_plan([Photo.of("", (100, 100), objects, [0, 0, 1])], 64, 8)
     model = kp.build_model("ps_window", num_classes=2, backbone="paper", depth=1)
     update_info(model, plan=asdict(plan))
     loss = kp.detection_trainer(model).loss
-    assert loss.least_deviation == share * loss.grid.object_size
+    assert loss.least_deviation == pytest.approx(share * loss.grid.object_size)
+
+
+@pytest.mark.parametrize(("has_small_class", "share"), [(True, 0.1), (False, 0)])
+def test_a_plan_of_format_2_keeps_its_floor(has_small_class, share):
+    model = kp.load_model("digits")
+    update_info(model, plan=kp.model_info(model)["plan"] | {"has_small_class": has_small_class})
+    plan = Plan(**kp.model_info(model)["plan"])
+    floor = kp.detection_trainer(model).loss.least_deviation
+    assert floor == pytest.approx(share * plan.object_size)
 
 
 def test_a_nested_backbone_is_measured_saved_and_trained():
