@@ -49,6 +49,17 @@ def import_tensorflow(feature: str) -> Any:
     return tensorflow
 
 
+def let_idle_threads_sleep() -> None:
+    """TensorFlow's threads spin between ops. This has no effect once it has run its first op."""
+    if BACKEND == "tensorflow" and not has_gpu():
+        from tensorflow.core.protobuf.config_pb2 import ConfigProto
+        from tensorflow.python.eager.context import context
+
+        # TensorFlow 2 has no public way to this option.
+        config = context()._config = context()._config or ConfigProto()
+        config.experimental.disable_thread_spinning = True
+
+
 def require_tensorflow_backend(feature: str) -> Any:
     if BACKEND != "tensorflow":
         raise NeedsTensorFlowError(

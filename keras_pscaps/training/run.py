@@ -10,11 +10,12 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.backends import BACKEND, device_line, has_gpu
+from keras_pscaps.backends import BACKEND, device_line, has_gpu, let_idle_threads_sleep
 from keras_pscaps.data.pipeline import BatchSource
 from keras_pscaps.data.provenance import Manifest, for_run, without_trained
 from keras_pscaps.errors import InputError, TrainingError
 from keras_pscaps.files import PathLike, write_json
+from keras_pscaps.machine import usable_cores
 from keras_pscaps.models.compiling import build_metrics, fit_to_machine
 from keras_pscaps.models.info import model_info
 from keras_pscaps.models.loading import open_keras_file, save_model
@@ -35,6 +36,8 @@ _ENGINES = {
     "mirrored": MirroredEngine,
     "multi-worker": MultiWorkerEngine,
 }
+# On so few, a spinning thread takes the core that would be making the next scenes.
+_FEW_CORES = 4
 
 
 def train(
@@ -67,6 +70,8 @@ def train(
     elif config is None:
         raise InputError("A new run needs a configuration. Give one, or pass resume=True.")
     config = config.resolved()
+    if config.task == "detect" and config.strategy == "single" and usable_cores() <= _FEW_CORES:
+        let_idle_threads_sleep()
     engine = _ENGINES[config.strategy]()
     with locked(folder.path) if engine.is_chief else nullcontext():
         if engine.is_chief and not resume:

@@ -70,11 +70,12 @@ def test_that_floor_rises_as_the_smallest_class_shrinks(small_side, share):
 
 @pytest.mark.parametrize(("has_small_class", "share"), [(True, 0.1), (False, 0)])
 def test_a_plan_of_format_2_keeps_its_floor(has_small_class, share):
-    model = kp.load_model("digits")
-    update_info(model, plan=kp.model_info(model)["plan"] | {"has_small_class": has_small_class})
-    plan = Plan(**kp.model_info(model)["plan"])
-    floor = kp.detection_trainer(model).loss.least_deviation
-    assert floor == pytest.approx(share * plan.object_size)
+    model = kp.build_model("ps_window", num_classes=2, backbone="paper", depth=1)
+    old = {"scale": 1, "object_size": 32, "photo_side": 99, "tile": 96, "window": 1, "scenes": 9}
+    update_info(model, plan=old | {"crowding": 1, "has_small_class": has_small_class})
+    assert Plan(**kp.model_info(model)["plan"]).scenes == 9
+    loss = kp.detection_trainer(model).loss
+    assert loss.least_deviation == pytest.approx(share * loss.grid.object_size)
 
 
 def test_a_nested_backbone_is_measured_saved_and_trained():

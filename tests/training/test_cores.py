@@ -2,9 +2,10 @@ import keras
 import numpy as np
 import pytest
 from helpers import assert_close, ready_to_fit, run_python, save_shapes, scores_of, shapes_data
+from tensorflow.python.eager.context import context
 
 import keras_pscaps as kp
-from keras_pscaps.training import cores, engines
+from keras_pscaps.training import cores, engines, run
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +83,18 @@ def test_a_share_has_a_core_and_sixteen_images(batch_size, shares, monkeypatch):
     for epoch in range(2):
         engine.run_epoch(None, batches, epoch, None)
     assert asked == [shares]
+
+
+@pytest.mark.parametrize(
+    ("task", "count", "sleeps"),
+    [("detect", 2, True), ("detect", 16, False), ("classify", 2, False)],
+)
+def test_threads_sleep_where_a_detectors_scenes_need_their_core(task, count, sleeps, monkeypatch):
+    monkeypatch.setattr(context(), "_config", None)
+    monkeypatch.setattr(run, "usable_cores", lambda: count)
+    with pytest.raises(kp.InputError, match="absent"):
+        kp.train(kp.TrainConfig("absent", task=task), "run")
+    assert context().config.experimental.disable_thread_spinning is sleeps
 
 
 def test_the_command_sets_the_threads_itself(monkeypatch):
