@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, help="the new run folder")
     add("--forget", action="extend", nargs="+", metavar="CLASS", help="remove these classes")
     options.add_places(add)
-    add("--steps", type=int, help="training steps (150 to 600, by how alike the classes are)")
+    add("--steps", type=int, help="training steps (120 to 180, by how alike the classes are)")
     add("--seed", type=int, help="fixes the scenes (0)")
     options.add_skip_corrupt(parser)
     parser.set_defaults(resume=None)

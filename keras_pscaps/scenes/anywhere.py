@@ -23,10 +23,12 @@ _MADE_UP_PICTURES, _MADE_UP_THINGS, _DECOY_SIDE = 800, 4000, 96
 _WITH_OWN_OUTLINE, _WITH_OWN_COLOURS = 0.2, 0.3
 _PLACES_TRIED = 5
 # Two levels of the search are a factor of two apart, so an object is in this range at one or two.
-_ZOOMS = (0.52, 1.8)
+_ZOOMS, _CLEAR_ZOOMS = (0.52, 1.8), (0.75, 1.3)
+# How many objects are tried, as a share of those that would fit side by side.
+_FULLEST = 1.3
 _TOO_LARGE, _TOO_SMALL = (2.8, 7), (0.12, 0.28)
 _LONGEST_SHAPE = 1.5
-_DECOY_UNCOVERED = 0.65
+_DECOY_UNCOVERED, _CLEAR_UNCOVERED = 0.65, 0.8
 # A sliver of an object teaches little, so only its rim is often beyond a scene's edge.
 _INSET = 0.35
 
@@ -96,7 +98,8 @@ class Ground:
         else:
             pixels = _part_of(self.picture(rng), size, rng)
             pixels = pixels.swapaxes(0, 1).copy() if rng.random() < 0.5 else pixels
-        if rng.random() < 0.12:
+        is_clear = bool(self.recipe.clear and rng.random() < self.recipe.clear)
+        if not is_clear and rng.random() < 0.12:
             # At a coarse level the whole photo is a small rectangle on grey, and is no object.
             sides = rng.uniform(0.15, 0.8) * rng.uniform(0.7, 1.3, 2) * size
             right, bottom = np.minimum(sides, size).astype(int).tolist()
@@ -105,7 +108,8 @@ class Ground:
             )
             pixels[bottom:], pixels[:, right:] = BEYOND, BEYOND
         turned = bool(rng.random() < self.recipe.poses.turned)
-        return Example(Image.fromarray(pixels), zoom=log_uniform(rng, *_ZOOMS), turned=turned)
+        zoom = log_uniform(rng, *(_CLEAR_ZOOMS if is_clear else _ZOOMS))
+        return Example(Image.fromarray(pixels), zoom=zoom, turned=turned, is_clear=is_clear)
 
 
 class PasteCutOuts:
@@ -134,6 +138,10 @@ class PasteCutOuts:
     def __call__(self, example: Example, rng: np.random.Generator) -> Example:
         scene, recipe = Layout(example), self.recipe
         room = math.prod(example.image.size) / (self.object_size * example.zoom) ** 2
+        if example.is_clear:
+            for _ in range(round(_FULLEST * room)):
+                self._paste(scene, self._object(rng), example.zoom, _CLEAR_UNCOVERED, rng)
+            return scene.finished()
         if not len(example.labels) and rng.random() < recipe.wrong_sizes:
             self._paste_wrong_sizes(scene, rng)
         for _ in range(rng.poisson(recipe.decoys * room * rng.random())):
@@ -142,7 +150,7 @@ class PasteCutOuts:
         uncovered = rng.choice([0.45, 0.8, 0.97, 0.97])
         # Objects in one scene are mostly about as far from the camera.
         is_deep = rng.random() < 0.15
-        count = round(min(rng.uniform(0, 1.3) * room, 2 * room**0.7))
+        count = round(min(rng.uniform(0, _FULLEST) * room, 2 * room**0.7))
         for _ in range(count - len(example.labels)):
             zoom = log_uniform(rng, *_ZOOMS) if is_deep else example.zoom * rng.uniform(0.92, 1.08)
             self._paste(scene, self._object(rng), zoom, uncovered, rng)

@@ -78,7 +78,8 @@ class Camera:
         pixels = relit(np.asarray(example.image), rng, self.strength * rng.uniform(0.2, 1))
         # A small object is enlarged to be searched, and its camera's noise with it.
         side = example.zoom * self.object_size
-        is_enlarged = rng.random() < 0.5 and example.zoom < _LARGEST_ENLARGED
+        may_be_enlarged = example.zoom < _LARGEST_ENLARGED and not example.is_clear
+        is_enlarged = rng.random() < 0.5 and may_be_enlarged
         shrink = log_uniform(rng, 1, max(side / _FEWEST_PIXELS, 1)) if is_enlarged else 1
         pixels = cv2.resize(
             pixels, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA

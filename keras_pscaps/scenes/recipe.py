@@ -17,6 +17,8 @@ class SceneRecipe:
             start as made-up pictures.
         wrong_sizes: The share of those two kinds that show objects far too large or too small.
         decoys: How much of a scene made-up things may cover.
+        clear: The share of the scenes that are full of objects, large and sharp, and nothing else.
+            Those teach fastest how classes differ, but not what is no object.
         light: How far the light and the camera's colours may change.
         grey: The share of the pasted things that lose their colours. Among a few photos, the light
             can name a class as well as its shape does, and would then be learnt in its place.
@@ -33,6 +35,7 @@ class SceneRecipe:
     grey: float = 0.25
     turned: float = 0.5
     flip: float = 0.25
+    clear: float = 0.0
 
     @classmethod
     def of(cls, changes: dict[str, Any]) -> "SceneRecipe":

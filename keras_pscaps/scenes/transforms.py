@@ -23,6 +23,7 @@ class Example:
     """An RGB image with any number of objects.
 
     `zoom` is its scale over the training photos'. If it is `turned`, objects lie at any angle.
+    See `SceneRecipe` for a scene that `is_clear`.
     """
 
     image: Image.Image
@@ -30,6 +31,7 @@ class Example:
     labels: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     zoom: float = 1.0
     turned: bool = False
+    is_clear: bool = False
 
     def adding(self, whole: np.ndarray, labels: np.ndarray) -> "Example":
         """With more objects, cut to the image's edges."""

@@ -198,8 +198,9 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     task, info = until_training(kp.Detector(run.path).teach, "more", out="taught")
     disc, square, ball = info["look_alikes"]
     assert disc > 0.7 > 0.3 > square >= ball == 0
-    assert task.steps(None) > 350 and info["kept_share"] == 1
+    assert task.steps(None) > 150 and info["kept_share"] == 1
     paste = task._transforms_for(info)[1]
+    assert paste.recipe.clear > task._transforms_for(info, held_out=True)[1].recipe.clear == 0
     disc, square, ball = np.bincount(paste.labels, paste.chances)
     assert ball > disc > 1.5 * square
 

@@ -42,6 +42,21 @@ def test_the_edges_cut_little_of_most_objects():
     assert np.mean(((placed < 1) | (placed > side - 1)).any(axis=1)) < 0.45
 
 
+def test_a_clear_scene_is_full_of_large_objects_and_nothing_else():
+    def scenes(clear):
+        recipe = SceneRecipe(clear=clear, own_backgrounds=1, wrong_sizes=1, light=0, grey=0)
+        ground = Ground([], [np.zeros((9, 9, 3), "uint8")], None, recipe)
+        paste = PasteCutOuts(PIECES, picture_maker(PIECES, 0), 40, recipe)
+        batches = SceneBatches([ground, paste], (128, 128, 3), 32, 1, 1, 0)
+        return [batches.scene(0, index) for index in range(12)]
+
+    def has_green(scene):
+        return np.asarray(scene.image)[..., 1].max() > 60
+
+    assert all(len(one.labels) > 3 and one.zoom >= 0.75 and not has_green(one) for one in scenes(1))
+    assert any(map(has_green, scenes(0)))
+
+
 def test_some_decoys_are_as_dark_and_as_coarse_as_an_object():
     dark = np.full((12, 12, 4), (20, 10, 5, 255), "uint8")
     pieces = [Piece(dark, 0, 4)]

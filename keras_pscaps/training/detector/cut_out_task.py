@@ -138,6 +138,8 @@ class CutOutTask(DetectionTask):
 
     def _transforms_for(self, info: ModelInfo, held_out: bool = False) -> list[Transform]:
         plan, recipe = Plan(**info["plan"]), SceneRecipe(**info["scenes"])
+        # The threshold must suit ordinary scenes.
+        recipe = replace(recipe, clear=0) if held_out else recipe
         seed = self.config.seed + held_out
         look_alikes = () if held_out else info.get("look_alikes", ())
         transforms = self._held.transforms(plan, recipe, seed, held_out, look_alikes)

@@ -27,8 +27,10 @@ from keras_pscaps.training.run_folder import RunFolder
 
 _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
 # For things that resemble no known class, and for those that are wholly taken for one.
-_STEPS, _HASTE = (150, 600), (1, 2)
+_STEPS, _HASTE = (120, 180), (1, 2)
 _FEWEST_STEPS_FOR_A_PLACE = 300
+# What is no object is known already, so most scenes can be spent on telling classes apart.
+_CLEAR_SCENES = 0.7
 _KEPT_FROM_PHOTOS, _KEPT_FROM_OWN_LABELS = 0.7, 0.5
 _WORTH_SAYING = 0.5
 
@@ -118,7 +120,7 @@ class TeachingTask(CutOutTask):
                 recipe[name] = min(recipe[name], old[name])
         poses = {name: recipe[name] for name in ("flip", "turned")}
         self._settings = {
-            "scenes": recipe | old | poses,
+            "scenes": recipe | old | poses | {"clear": _CLEAR_SCENES},
             "lesson": self.lesson,
             "look_alikes": self._look_alikes(Plan(**info["plan"])),
             "kept_share": self._kept_share(),
