@@ -113,7 +113,7 @@ def weighed_by_level(scores: Array, numbers: Array, xp: Any = np) -> Array:
 def search_pyramid(
     search: Callable[[float], Finds], levels: Levels, small_side: float, weighed: bool
 ) -> Finds:
-    """Each object once."""
+    """Each object once, best first, as `search` gives them for one scale."""
     found = search(float(levels.scales[0]))
     numbers = np.zeros(len(found.scores), int)
     for number in range(1, len(levels.scales)):
@@ -124,4 +124,4 @@ def search_pyramid(
         numbers = np.append(numbers, np.full(len(new.scores), number))
     if weighed:
         found = found._replace(scores=weighed_by_level(found.scores, numbers))
-    return one_for_each_object(found, numbers)
+    return one_for_each_object(found, numbers) if numbers.any() else found

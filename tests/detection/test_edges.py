@@ -46,3 +46,13 @@ def test_a_frame_puts_grey_on_every_side_and_moves_no_window(size):
         assert all(
             (rim == BEYOND).all() for rim in (tile[:8], tile[-8:], tile[:, :8], tile[:, -8:])
         )
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.9, 2.5])
+def test_tiles_are_scaled_as_the_whole_photo_is(factor):
+    image, size = Image.fromarray(noise(200, 400, 3)), (round(400 * factor), round(200 * factor))
+    tiled, whole = (
+        stitched_windows(lambda tile: tile[::8, ::8], image, size, GRID, side)
+        for side in (96, 1280)
+    )
+    assert np.abs(tiled.astype(int) - whole).max() <= 1
