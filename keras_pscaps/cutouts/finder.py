@@ -1,6 +1,9 @@
 """The object in each photo of a single thing: its outline, and whether to trust it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -27,21 +30,20 @@ def find_objects(
     photos: Sequence[np.ndarray], labels: np.ndarray, describe: Describer, outliner: Outliner
 ) -> list[Outline]:
     """Takes RGB photos. One labelled `NO_OBJECT` only shows what background is, and is skipped."""
-    looks = [Look.of(photo, describe) for photo in _shown(photos, "Looking")]
+    looks = _for_each(partial(Look.of, describe=describe), photos, "Looking")
     guesses = guess_objects(looks, labels)
     del looks
     crops = {label: _are_tight_crops(photos, guesses, labels == label) for label in set(labels)}
     rows = [row for row, label in enumerate(labels) if label != NO_OBJECT and not crops[label]]
     closer = _closer_looks({row: (photos[row], guesses[row].scores) for row in rows}, describe)
-    found: list[Outline] = []
-    for row, photo in enumerate(_shown(photos, "Cutting")):
-        if row in closer:
-            outline = outline_guess(photo, closer[row], outliner)
-            clarity = _clarity(guesses[row].scores)
-            found.append(outline._replace(quality=outline.quality * clarity))
-        elif labels[row] != NO_OBJECT:
-            found.append(outline_crop(photo, outliner))
-    return found
+
+    def outlined(row: int) -> Outline:
+        if row not in closer:
+            return outline_crop(photos[row], outliner)
+        outline = outline_guess(photos[row], closer[row], outliner)
+        return outline._replace(quality=outline.quality * _clarity(guesses[row].scores))
+
+    return _for_each(outlined, np.flatnonzero(labels != NO_OBJECT).tolist(), "Cutting")
 
 
 def doubtful(
@@ -113,8 +115,14 @@ def _are_tight_crops(
     return bool(np.median(np.max(sizes, axis=1)) <= _SMALL_PHOTO and share > _FILLED_SHARE)
 
 
-def _shown(photos: Sequence[np.ndarray], step: str) -> Sequence[np.ndarray]:
-    return tqdm(photos, step, unit="photo", disable=None, leave=False)
+def _for_each(work: Callable[[Any], Any], items: Sequence[Any], step: str) -> list[Any]:
+    """Two at a time, so that one's arithmetic runs while the other waits for Python."""
+    pool = ThreadPoolExecutor(2)
+    try:
+        results = pool.map(work, items)
+        return list(tqdm(results, step, len(items), unit="photo", disable=None, leave=False))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _clarity(scores: np.ndarray) -> float:

@@ -27,7 +27,7 @@ _CLASS_SIZES = (0.75, 1.35)
 _OBJECTS_ACROSS_A_SCENE = 3.5
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
-_SEARCHED_IF_SMALL = 150_000
+_SEARCHED_IF_SMALL, _SCENES_IF_SMALL = 150_000, 1 / 3
 # How often the latest teaching's cut-outs are pasted, and its photos viewed, beside all the others.
 _LESSON_SHARE = 0.6
 
@@ -37,7 +37,8 @@ def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan
     tile = max(96, 32 * round(_OBJECTS_ACROSS_A_SCENE * object_size / 32))
     scenes = min(4000 + 500 * classes, 10_000)
     plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
-    return replace(plan, searched_pixels=_SEARCHED_IF_SMALL) if is_small else plan
+    small = replace(plan, searched_pixels=_SEARCHED_IF_SMALL, scenes=int(_SCENES_IF_SMALL * scenes))
+    return small if is_small else plan
 
 
 class BankScenes:

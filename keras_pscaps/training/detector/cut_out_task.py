@@ -33,6 +33,8 @@ from keras_pscaps.training.detector.unlabelled import add_unlabelled, unlabelled
 _MOST_PHOTOS, _PHOTOS_FOR_A_CLASS, _MOST_FOR_MANY_CLASSES = 400, 8, 2000
 _MOST_OBJECTS_IN_A_SCENE = 32
 _UNMEASURED_THRESHOLD = 0.5
+# Such a run is short, so more of it must go to telling the classes apart.
+_CLEAR_IF_SMALL = 0.5
 # By this share of its epochs, a model labels photos well and has time to learn from them.
 _LABELLING_TIME = 0.6
 
@@ -119,6 +121,7 @@ class CutOutTask(DetectionTask):
             self.say,
         )
         changes = {} if flip is None else {"flip": float(flip)}
+        changes |= {"clear": _CLEAR_IF_SMALL} if self.config.size == "small" else {}
         changes |= {"turned": 0.0} if turn is False else {}
         return {"scenes": asdict(SceneRecipe.of(changes | (self.config.scene_recipe or {})))}
 
