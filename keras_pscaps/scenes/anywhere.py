@@ -22,6 +22,7 @@ from keras_pscaps.windows import BEYOND
 _MADE_UP_PICTURES, _MADE_UP_THINGS, _DECOY_SIDE = 800, 4000, 96
 _WITH_OWN_OUTLINE, _WITH_OWN_COLOURS = 0.2, 0.3
 _PLACES_TRIED = 5
+_IGNORED_IF_CLEAR = 0.2
 # Two levels of the search are a factor of two apart, so an object is in this range at one or two.
 _ZOOMS, _CLEAR_ZOOMS = (0.52, 1.8), (0.75, 1.3)
 # How many objects are tried, as a share of those that would fit side by side.
@@ -139,9 +140,7 @@ class PasteCutOuts:
         scene, recipe = Layout(example), self.recipe
         room = math.prod(example.image.size) / (self.object_size * example.zoom) ** 2
         if example.is_clear:
-            for _ in range(round(_FULLEST * room)):
-                self._paste(scene, self._object(rng), example.zoom, _CLEAR_UNCOVERED, rng)
-            return scene.finished()
+            return self._fill(scene, round(_FULLEST * room), rng)
         if not len(example.labels) and rng.random() < recipe.wrong_sizes:
             self._paste_wrong_sizes(scene, rng)
         for _ in range(rng.poisson(recipe.decoys * room * rng.random())):
@@ -156,6 +155,14 @@ class PasteCutOuts:
             self._paste(scene, self._object(rng), zoom, uncovered, rng)
         if rng.random() < recipe.decoys / 2:
             self._paste(scene, self._decoy(rng), log_uniform(rng, 0.4, 1), _DECOY_UNCOVERED, rng)
+        return scene.finished()
+
+    def _fill(self, scene: Layout, count: int, rng: np.random.Generator) -> Example:
+        """A user's things to ignore are as hard to tell from the objects as another class is."""
+        for _ in range(count):
+            is_ignored = self.ignored and rng.random() < _IGNORED_IF_CLEAR
+            piece = self._ignored(rng) if is_ignored else self._object(rng)
+            self._paste(scene, piece, scene.example.zoom, _CLEAR_UNCOVERED, rng)
         return scene.finished()
 
     def _paste_wrong_sizes(self, scene: Layout, rng: np.random.Generator) -> None:
@@ -176,8 +183,11 @@ class PasteCutOuts:
 
     def _decoy(self, rng: np.random.Generator) -> Piece:
         if self.ignored and rng.random() < 0.4:
-            return self.ignored[rng.integers(len(self.ignored))]
+            return self._ignored(rng)
         return self._numbered_decoy(int(rng.integers(_MADE_UP_THINGS)))
+
+    def _ignored(self, rng: np.random.Generator) -> Piece:
+        return self.ignored[rng.integers(len(self.ignored))]
 
     def _new_decoy(self, number: int) -> Piece:
         """Some have a real object's outline, and some have its colours and its number of pixels.

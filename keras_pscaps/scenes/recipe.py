@@ -17,7 +17,7 @@ class SceneRecipe:
             start as made-up pictures.
         wrong_sizes: The share of those two kinds that show objects far too large or too small.
         decoys: How much of a scene made-up things may cover.
-        clear: The share of the scenes that are full of objects, large and sharp, and nothing else.
+        clear: The share of the scenes that are full of objects, large and sharp, with no decoy.
             Those teach fastest how classes differ, but not what is no object.
         light: How far the light and the camera's colours may change.
         grey: The share of the pasted things that lose their colours. Among a few photos, the light

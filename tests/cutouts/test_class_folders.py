@@ -207,7 +207,7 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
 
 def test_a_forgotten_class_becomes_a_thing_to_ignore(run, until_training):
     task, info = until_training(kp.Detector(run.path).teach, out="less", forget="disc")
-    assert info["class_names"] == ["square"]
+    assert (info["class_names"], info["scenes"]["clear"]) == (["square"], 0)
     assert [one.name for one, _ in task._held.cut_outs].count("_not") == 6
     with pytest.raises(kp.InputError, match="Choose from: disc, square"):
         kp.Detector(run.path).teach(out="other", forget="dsic")

@@ -42,11 +42,11 @@ def test_the_edges_cut_little_of_most_objects():
     assert np.mean(((placed < 1) | (placed > side - 1)).any(axis=1)) < 0.45
 
 
-def test_a_clear_scene_is_full_of_large_objects_and_nothing_else():
-    def scenes(clear):
+def test_a_clear_scene_is_full_of_large_objects_and_things_to_ignore():
+    def scenes(clear, pieces=PIECES):
         recipe = SceneRecipe(clear=clear, own_backgrounds=1, wrong_sizes=1, light=0, grey=0)
         ground = Ground([], [np.zeros((9, 9, 3), "uint8")], None, recipe)
-        paste = PasteCutOuts(PIECES, picture_maker(PIECES, 0), 40, recipe)
+        paste = PasteCutOuts(pieces, picture_maker(pieces, 0), 40, recipe)
         batches = SceneBatches([ground, paste], (128, 128, 3), 32, 1, 1, 0)
         return [batches.scene(0, index) for index in range(12)]
 
@@ -55,6 +55,8 @@ def test_a_clear_scene_is_full_of_large_objects_and_nothing_else():
 
     assert all(len(one.labels) > 3 and one.zoom >= 0.75 and not has_green(one) for one in scenes(1))
     assert any(map(has_green, scenes(0)))
+    ignored = Piece(np.full((20, 20, 4), (0, 255, 0, 255), "uint8"), None, 2)
+    assert sum(map(has_green, scenes(1, [*PIECES, ignored]))) > 6
 
 
 def test_some_decoys_are_as_dark_and_as_coarse_as_an_object():

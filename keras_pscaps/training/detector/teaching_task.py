@@ -16,6 +16,7 @@ from keras_pscaps.errors import InputError, check_choice, listing
 from keras_pscaps.files import PathLike
 from keras_pscaps.models.backbones import Backbone
 from keras_pscaps.models.info import ModelInfo, model_info, update_info
+from keras_pscaps.scenes.anywhere import Piece
 from keras_pscaps.scenes.batches import SceneBatches
 from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.training.config import TrainConfig
@@ -29,7 +30,7 @@ _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
 # For things that resemble no known class, and for those that are wholly taken for one.
 _STEPS, _HASTE = (120, 180), (1, 2)
 _FEWEST_STEPS_FOR_A_PLACE = 300
-# What is no object is known already, so most scenes can be spent on telling classes apart.
+# What is no object is known already, so most scenes can be spent on telling new objects apart.
 _CLEAR_SCENES = 0.7
 _KEPT_FROM_PHOTOS, _KEPT_FROM_OWN_LABELS = 0.7, 0.5
 _WORTH_SAYING = 0.5
@@ -119,10 +120,11 @@ class TeachingTask(CutOutTask):
             if name in old and asked is None:
                 recipe[name] = min(recipe[name], old[name])
         poses = {name: recipe[name] for name in ("flip", "turned")}
+        pieces = self._held.new_pieces(Plan(**info["plan"]))
         self._settings = {
-            "scenes": recipe | old | poses | {"clear": _CLEAR_SCENES},
+            "scenes": recipe | old | poses | {"clear": _CLEAR_SCENES if pieces else 0},
             "lesson": self.lesson,
-            "look_alikes": self._look_alikes(Plan(**info["plan"])),
+            "look_alikes": self._look_alikes(pieces),
             "kept_share": self._kept_share(),
         }
         return self._settings
@@ -137,8 +139,8 @@ class TeachingTask(CutOutTask):
         has_only_own_labels = self.config.unlabelled and not self.config.data
         return _KEPT_FROM_OWN_LABELS if has_only_own_labels else _KEPT_FROM_PHOTOS
 
-    def _look_alikes(self, plan: Plan) -> list[float]:
-        alike = look_alikes(self._model, self._held.new_pieces(plan), self.class_names)
+    def _look_alikes(self, pieces: list[Piece]) -> list[float]:
+        alike = look_alikes(self._model, pieces, self.class_names)
         if max(alike) > _WORTH_SAYING:
             name = self.class_names[np.argmax(alike)]
             self.say(f"The new things look like {name}, so the two are rehearsed side by side.")
