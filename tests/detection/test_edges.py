@@ -55,4 +55,6 @@ def test_tiles_are_scaled_as_the_whole_photo_is(factor):
         stitched_windows(lambda tile: tile[::8, ::8], image, size, GRID, side)
         for side in (96, 1280)
     )
-    assert np.abs(tiled.astype(int) - whole).max() <= 1
+    # Pillow rounds once along each axis. A tile that was out of place would differ by tens.
+    gaps = np.abs(tiled.astype(int) - whole)
+    assert gaps.max() <= 2 and gaps.mean() < 0.25
