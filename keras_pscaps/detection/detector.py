@@ -14,7 +14,7 @@ from keras_pscaps.data.readers.image_files import report_unreadable
 from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.exports import exported_network, is_export
 from keras_pscaps.detection.network import Network
-from keras_pscaps.detection.peaks import Finds, find_peaks, one_for_each_object
+from keras_pscaps.detection.peaks import Finds, by_detail, find_peaks, one_for_each_object
 from keras_pscaps.detection.scales import DOUBTFUL_SCORE, search_pyramid
 from keras_pscaps.detection.search import Search
 from keras_pscaps.detection.sources import Picture, each_picture
@@ -186,7 +186,8 @@ class Detector:
             )
         at_scale = partial(self._search, picture, search)
         finds = search_pyramid(at_scale, levels, search.small_side, weighed=not search.anywhere)
-        return finds.rows(finds.scores >= search.threshold)
+        finds = finds._replace(scores=by_detail(finds.scores, finds.boxes, search.detailed_side))
+        return finds.rows(finds.scores >= search.threshold).best_first()
 
     def _search(self, picture: Picture, search: Search, scale: float) -> Finds:
         image, mode = picture.at(scale), "L" if self.info["input_shape"][2] == 1 else "RGB"

@@ -20,6 +20,8 @@ _PART_SHARE = 0.7
 # A fine level may be surer of a part than a coarse one is of the whole. This is the lead in score
 # that a likely find gets there for each doubling of its side.
 _LEAD_OF_A_WHOLE, _LIKELY_SCORE = 0.06, 0.5
+# A score falls by about a twentieth for each halving of a small box's side.
+_WEIGHT_OF_DETAIL = 0.08
 _NARROWEST_BOX = 1
 _COMPARED_AT_ONCE = 64
 # No box spans this share of its picture.
@@ -36,6 +38,9 @@ class Finds(NamedTuple):
 
     def rows(self, rows: np.ndarray) -> "Finds":
         return Finds(*(values[rows] for values in self))
+
+    def best_first(self) -> "Finds":
+        return self.rows(np.argsort(-self.scores, kind="stable"))
 
 
 def peak_scores(windows: Array, least: float, xp: Any = np) -> Array:
@@ -72,6 +77,12 @@ def precedence(scores: Array, corners: Array, xp: Any = np) -> Array:
     """Of two levels' finds that claim one object, the one with the higher value is kept."""
     doublings = xp.log2(xp.maximum(_area(corners), 1.0)) / 2
     return scores + xp.where(scores > _LIKELY_SCORE, _LEAD_OF_A_WHOLE * doublings, 0.0)
+
+
+def by_detail(scores: Array, corners: Array, detailed_side: float, xp: Any = np) -> Array:
+    """Lowers the scores of boxes under so many pixels a side, where unlike things look alike."""
+    share = xp.sqrt(xp.maximum(_area(corners), 1.0)) / detailed_side
+    return scores * xp.minimum(share, 1.0) ** _WEIGHT_OF_DETAIL
 
 
 def claims(first: Array, second: Array, across_levels: Array, xp: Any = np) -> Array:
@@ -128,5 +139,4 @@ def one_for_each_object(finds: Finds, levels: np.ndarray | None = None) -> Finds
         for row, others, claimed in zip(rows, near, is_claimed, strict=True):
             if kept[row]:
                 kept[others[claimed]] = False
-    finds = finds.rows(kept)
-    return finds.rows(np.argsort(-finds.scores, kind="stable"))
+    return finds.rows(kept).best_first()

@@ -49,8 +49,8 @@ class Search:
 
     No level is finer than `finest`. With `anywhere`, a find's score is its own, whatever else its
     level shows, and every level of up to `searched_pixels` is needed. See `is_worth_searching` for
-    `small_side`, `placed` for `frame_share`, and `pyramid` for `follows_view`. A stream sets
-    `kept_scale`, above which it searches only with a reason.
+    `small_side`, `placed` for `frame_share`, `pyramid` for `follows_view`, and `by_detail` for
+    `detailed_side`. A stream sets `kept_scale`, above which it searches only with a reason.
     """
 
     threshold: float
@@ -63,6 +63,7 @@ class Search:
     small_side: float = _UNBOUNDED
     frame_share: float = NO_FRAME
     follows_view: bool = False
+    detailed_side: float = 1
     kept_scale: float | None = None
 
     @classmethod
@@ -98,6 +99,7 @@ class Search:
             # Shrunk to one object's size, a pale table with a few things on it looks like a card.
             frame_share=_FRAME_SHARE if saw_views else NO_FRAME,
             follows_view=saw_views and is_bounded,
+            detailed_side=info.get("plan", {}).get("detailed_side", 1),
         )
 
     def levels(self, pixels: Array, xp: Any = np) -> Levels:
@@ -126,7 +128,8 @@ class Search:
         factor = min(1, self.scale * 2 ** extra_levels(self.sizes)[0])
         height, width = (max(1, round(side * factor)) for side in photo_size)
         scale, finest = self.scale / factor, self.finest / factor
-        return replace(self, scale=scale, photo_side=None, finest=finest), (height, width)
+        search = replace(self, scale=scale, photo_side=None, finest=finest)
+        return replace(search, detailed_side=max(1, factor * self.detailed_side)), (height, width)
 
 
 def _learnt_from_crops(info: "ModelInfo") -> bool:

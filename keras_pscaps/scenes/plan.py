@@ -55,6 +55,7 @@ class Plan:
         smallest_class: The side of that class's objects, as a share of the typical object's.
         anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
         searched_pixels: Such a model searches every level of a photo up to this many pixels.
+        detailed_side: A find that is narrower in its photo scores a little lower.
     """
 
     scale: float
@@ -69,6 +70,7 @@ class Plan:
     smallest_class: float = 1.0
     anywhere: bool = False
     searched_pixels: int = 5_000_000
+    detailed_side: float = 1
 
     def scale_for(self, photo: Photo) -> float:
         """A photo whose objects are far from the typical size gets a scale of its own."""

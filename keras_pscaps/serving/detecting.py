@@ -106,7 +106,8 @@ class GraphDetector:
 
     def _present(self, found: GraphFinds, places: Tensor) -> tuple[GraphFinds, Tensor]:
         """The best finds that reach the threshold, and how many more do."""
-        every = found.where(found.scores >= self.search.threshold)
+        scores = peaks.by_detail(found.scores, found.boxes, self.search.detailed_side, ops)
+        every = found._replace(scores=scores).where(scores >= self.search.threshold)
         best = every.best(places)
         return best, _count(every.scores) - _count(best.scores)
 

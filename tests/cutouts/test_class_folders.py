@@ -98,10 +98,21 @@ def test_it_learns_from_cut_outs_and_says_how_it_was_scored(run):
     assert detector.info["class_names"] == ["disc", "square"]
     assert (run.read_config().batch_size, detector.info["plan"]["tile"]) == (4, 128)
     assert detector.info["plan"]["scale"] == pytest.approx(32 / 48, rel=0.1)
+    assert detector.info["plan"]["detailed_side"] == detector.info["grid"]["object_size"] == 36
     assert names_at(detector, [CROWD[0], CROWD[1], CROWD[3]]) == ["disc", "square", "disc"]
     assert (metrics["model_labelled"], metrics["made_from"]) == (True, 2)
     assert "These are made scenes" in run.report.read_text()
     assert len(list(run.cut_outs.glob("*/*.png"))) == 12
+
+
+def test_a_find_with_few_pixels_scores_a_little_lower(run):
+    detector, (photo, _) = kp.Detector(run.path), shapes.draw([(0, 60, 60, 48)], (256, 192))
+    search = detector.search(sizes=(1, 1))
+    plain = detector.find(photo, replace(search, detailed_side=1))
+    side = np.sqrt(boxes.areas(plain.boxes))[0]
+    for detailed_side, factor in ((side, 1), (2 * side, 0.946)):
+        found = detector.find(photo, replace(search, threshold=0.1, detailed_side=detailed_side))
+        assert found.scores[0] == pytest.approx(factor * plain.scores[0], rel=1e-3)
 
 
 def test_a_finds_score_does_not_depend_on_the_rest_of_the_photo(run):

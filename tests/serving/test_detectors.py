@@ -181,7 +181,8 @@ def test_a_graph_says_when_a_limit_may_have_cost_it_objects(digits, monkeypatch)
 @pytest.mark.slow
 def test_an_export_of_a_detector_from_cut_outs_merges_its_levels_as_detect_does(digits):
     model, photo = kp.load_model("digits"), page(digits[0][:6])
-    update_info(model, plan={"scale": 1 / 3, "photo_side": 392, "anywhere": True})
+    plan = {"scale": 1 / 3, "photo_side": 392, "anywhere": True, "detailed_side": 300}
+    update_info(model, plan=plan)
     path = kp.export(model, "model.tflite", image_size=photo.shape[:2], data=photo, sizes=(1, 2))
     found = litert.load(path)(photo[None].astype("float32"))
     assert len(assert_same(found, 0, kp.detect(model, photo, sizes=(1, 2))[0])) == 6

@@ -55,12 +55,16 @@ class BankScenes:
         entries = [entry for entry in self.entries.values() if self._objects(entry)]
         if not entries:
             return plan
-        sides = [side for entry in entries for _, side in self._objects(entry)]
+        named = [one for entry in entries for one in self._objects(entry)]
+        names, sides = map(np.array, zip(*named, strict=True))
+        smallest = min(float(np.median(sides[names == name])) for name in set(names))
         return replace(
             plan,
             scale=min(plan.object_size / float(np.median(sides)), LARGEST_SCALE),
             photo_side=float(np.median([math.sqrt(math.prod(entry.size)) for entry in entries])),
             photo_size=statistics.mode(tuple(entry.size) for entry in entries),
+            # A class that had few pixels in its singles is no less sure for having few.
+            detailed_side=min(plan.object_size, smallest),
         )
 
     def transforms(
