@@ -16,6 +16,7 @@ from keras_pscaps.detection.exports import exported_network, is_export
 from keras_pscaps.detection.network import Network
 from keras_pscaps.detection.peaks import Finds, by_detail, find_peaks, one_for_each_object
 from keras_pscaps.detection.scales import DOUBTFUL_SCORE, search_pyramid
+from keras_pscaps.detection.scaling import scaled_exactly, scaled_quickly
 from keras_pscaps.detection.search import Search
 from keras_pscaps.detection.sources import Picture, each_picture
 from keras_pscaps.detection.streams import each_result, holds_video
@@ -194,7 +195,9 @@ class Detector:
         image = image if image.mode == mode else image.convert(mode)
         width, height = (max(1, round(side * scale)) for side in picture.size)
         run, size, framed = self._network.windows, (width, height), is_framed(self.info)
-        windows = stitched_windows(run, image, size, self._grid, self._tile, framed)
+        # A JPEG that was decoded smaller has already lost the pixels that exact scaling would give.
+        scaled = scaled_exactly if image.size == picture.size else scaled_quickly
+        windows = stitched_windows(run, image, size, self._grid, self._tile, framed, scaled)
         least = min(search.threshold, DOUBTFUL_SCORE)
         finds = find_peaks(windows, self._grid, least, size, search.frame_share)
         factors = np.tile(np.divide(picture.size, size), 2)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from keras_pscaps.data.decode import to_pixels
+from keras_pscaps.detection.scaling import Scaler, scaled_exactly
 from keras_pscaps.windows import BEYOND, WindowGrid
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ _MARGIN_IN_OBJECTS = 1.5
 _MOST_SCORES_AT_ONCE = 2_000_000
 # Tiles start on the grid of the backbone's coarsest level, so they all see the same windows.
 ALIGNMENT = 32
-# A much smaller picture is averaged in blocks down to so many times its size first, which is fast.
-RESIZING_GAP = 2
 
 
 def tile_side(grid: WindowGrid, num_classes: int, turns: int = 0) -> int:
@@ -55,6 +53,7 @@ def stitched_windows(
     grid: WindowGrid,
     side: int,
     framed: bool = False,
+    scaled: Scaler = scaled_exactly,
 ) -> np.ndarray:
     """The windows of `image` scaled to `size`, a (width, height). `run` maps pixels to windows.
 
@@ -64,24 +63,20 @@ def stitched_windows(
     unit = math.lcm(ALIGNMENT, grid.stride)
     margin = unit * math.ceil(_MARGIN_IN_OBJECTS * grid.object_size / unit)
     side = max(side // unit * unit, 3 * margin)
-    factors = np.tile(np.divide(image.size, size), 2)
     bands = []
     for top, bottom, rows in _spans(size[1], side, margin, grid.stride):
         band = []
         for left, right, columns in _spans(size[0], side, margin, grid.stride):
-            region = np.minimum(factors * [left, top, right, bottom], np.tile(image.size, 2))
-            shape = right - left, bottom - top
-            box = tuple(region.tolist())
-            part = image.resize(shape, Image.Resampling.BILINEAR, box, RESIZING_GAP)
+            part = scaled(image, size, (left, top, right, bottom))
             band.append(_on_grey(run, part, grid, framed)[rows, columns])
         bands.append(np.concatenate(band, axis=1))
     return np.concatenate(bands)
 
 
 def _on_grey(
-    run: Callable[[np.ndarray], np.ndarray], part: Image.Image, grid: WindowGrid, framed: bool
+    run: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray, grid: WindowGrid, framed: bool
 ) -> np.ndarray:
-    height, width, channels = (pixels := to_pixels(part, len(part.getbands()))).shape
+    height, width, channels = pixels.shape
     (before, below), (_, beside) = (padding(length, grid, framed) for length in (height, width))
     # `np.pad` takes several times as long.
     padded = np.full((before + height + below, before + width + beside, channels), BEYOND, "uint8")

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from keras_pscaps.backends import Tensor
-from keras_pscaps.detection.tiles import RESIZING_GAP
+from keras_pscaps.detection.scaling import RESIZING_GAP
 
 
 def resized(image: Tensor, height: Tensor, width: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from helpers import noise
 from PIL import Image
 
 from keras_pscaps.data.box_data import Photo
+from keras_pscaps.detection.scaling import scaled_exactly, scaled_quickly
 from keras_pscaps.detection.tiles import stitched_windows
 from keras_pscaps.scenes.plan import make_plan
 from keras_pscaps.windows import BEYOND, WindowGrid
@@ -48,13 +49,26 @@ def test_a_frame_puts_grey_on_every_side_and_moves_no_window(size):
         )
 
 
-@pytest.mark.parametrize("factor", [0.5, 0.9, 2.5])
-def test_tiles_are_scaled_as_the_whole_photo_is(factor):
+@pytest.mark.parametrize("factor", [0.3, 0.5, 0.9, 2.5])
+@pytest.mark.parametrize("scaled", [scaled_exactly, scaled_quickly])
+def test_tiles_are_scaled_as_the_whole_photo_is(factor, scaled):
     image, size = Image.fromarray(noise(200, 400, 3)), (round(400 * factor), round(200 * factor))
     tiled, whole = (
-        stitched_windows(lambda tile: tile[::8, ::8], image, size, GRID, side)
+        stitched_windows(lambda tile: tile[::8, ::8], image, size, GRID, side, scaled=scaled)
         for side in (96, 1280)
     )
-    # Pillow rounds once along each axis. A tile that was out of place would differ by tens.
+    # Each step of the scaling rounds. A tile that was out of place would differ by tens.
     gaps = np.abs(tiled.astype(int) - whole)
     assert gaps.max() <= 2 and gaps.mean() < 0.25
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("factor", [0.1, 0.25, 0.3, 0.5, 0.7, 0.94, 1, 2.5])
+def test_quick_scaling_is_within_a_grey_level_of_pillows(mode, factor):
+    # It has detail down to four of the new pixels.
+    coarse = noise(round(40 * factor), round(50 * factor), 3)
+    image = Image.fromarray(coarse).resize((200, 160)).convert(mode)
+    size = round(200 * factor), round(160 * factor)
+    expected = np.atleast_3d(image.resize(size, Image.Resampling.BILINEAR)).astype(int)
+    # A picture that was out of place by a quarter of a new pixel would be off by about 2.
+    assert np.abs(scaled_quickly(image, size, (0, 0, *size)) - expected).mean() < 1

@@ -20,7 +20,7 @@ from PIL import Image
 import keras_pscaps as kp
 from keras_pscaps.data import boxes
 from keras_pscaps.detection import peaks
-from keras_pscaps.detection.tiles import RESIZING_GAP
+from keras_pscaps.detection.scaling import RESIZING_GAP
 from keras_pscaps.errors import ExportError
 from keras_pscaps.models.info import update_info
 from keras_pscaps.serving import checking, detecting, finds
