@@ -102,11 +102,14 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
     convolutions = [i for i in range(end) if isinstance(calls[i].layer, _CONVOLUTIONS)]
     if not convolutions:
         raise InputError(f"{model.name!r} has no convolution to put in int8. Leave --int8 out.")
-    ranges = _ranges(model, _rounded_places(calls[:end]), images)
+    start = _first_rounded_place(calls, convolutions)
+    ranges = _ranges(model, [i for i in _rounded_places(calls[:end]) if i >= start], images)
     places = iter(range(len(calls)))
 
     def call(layer: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
-        if (place := next(places)) in convolutions:
+        if (place := next(places)) < start:
+            return layer(*args, **kwargs)
+        if place in convolutions:
             layer = _with_rounded_kernel(layer, args[0].shape)
         elif isinstance(layer, PixelNormalization):
             layer = _copy_as(_RoundedNormalization, layer, args[0].shape)
@@ -120,6 +123,16 @@ def quantised(model: keras.Model, images: Sequence[np.ndarray]) -> keras.Model:
 
     inputs = keras.Input(model.inputs[0].shape[1:])
     return keras.Model(inputs, replay(model, inputs, call), name=model.name)
+
+
+def _first_rounded_place(calls: list[Call], convolutions: list[int]) -> int:
+    """A stem that feeds a depthwise block, as a MobileNet's does, stays in float32 with that block.
+
+    Some of its channels span a fiftieth of the range that they would all share, and the depthwise
+    kernels magnify just those.
+    """
+    are_depthwise = [isinstance(calls[i].layer, layers.DepthwiseConv2D) for i in convolutions[:4]]
+    return convolutions[3] - 1 if are_depthwise == [False, True, False, False] else 0
 
 
 def _rounded_places(calls: list[Call]) -> list[int]:

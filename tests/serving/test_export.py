@@ -252,3 +252,16 @@ def test_depthwise_kernels_are_folded_and_run_in_int8(mobile):
         assert len(kernel["quantization_parameters"]["scales"]) == 16
     assert len(ops) == 2
     assert "HARD_SWISH" not in [op["op_name"] for op in interpreter._get_ops_details()]
+
+
+def test_int8_keeps_a_stems_narrow_channel_that_a_depthwise_kernel_magnifies():
+    layers, images = keras.layers, noise(8, 2, 2, 1).astype("float32")
+    stack = [layers.Conv2D(2, 1), layers.DepthwiseConv2D(1), *(layers.Conv2D(2, 1) for _ in "ab")]
+    model = keras.Sequential([keras.Input((2, 2, 1)), *stack, layers.GlobalAveragePooling2D()])
+    kernels = [1, 1e-3], [1 / 255, 1e3 / 255], np.eye(2), np.eye(2)
+    for layer, kernel in zip(stack, kernels, strict=True):
+        layer.kernel.assign(np.reshape(kernel, layer.kernel.shape))
+    path = kp.export(model, "model.tflite", data=(images, np.zeros(8, int)), int8=True)
+    interpreter = Interpreter(str(path))
+    assert_close(interpreter.get_signature_runner()(images=images)["scores"], model(images), 0.01)
+    assert np.int8 in [tensor["dtype"] for tensor in interpreter.get_tensor_details()]
