@@ -27,7 +27,7 @@ _CLASS_SIZES = (0.75, 1.35)
 _OBJECTS_ACROSS_A_SCENE = 3.5
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
-_SEARCHED_IF_SMALL, _SCENES_IF_SMALL = 150_000, 1 / 3
+_SEARCHED_IF_SMALL, _SCENES_IF_SMALL = 150_000, 0.5
 # How often the latest teaching's cut-outs are pasted, and its photos viewed, beside all the others.
 _LESSON_SHARE = 0.6
 
