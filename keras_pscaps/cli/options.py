@@ -116,7 +116,10 @@ def add_training(parser: argparse.ArgumentParser) -> dict[str, Any]:
     add("--validation-split", type=float, help="share held out (0.05; detect 0.1; paper 0)")
     add("--viewpoints", type=float, help="train within so many degrees of 0, test on other views")
     add = groups["network"].add_argument
-    add("--backbone", help="paper, mobilenet, resnet18, resnet50 or a .keras file (by the task)")
+    add(
+        "--backbone",
+        help="paper, mobilenet, mobilenet_twin, resnet18, resnet50 or a .keras file (by the task)",
+    )
     add("--backbone-weights", help="imagenet, random or a .safetensors file (imagenet)")
     add("--depth", type=int, help="blocks in each stage of the paper's backbone (3)")
     add("--iterations", type=int, help="routing iterations (3)")

@@ -84,9 +84,9 @@ def build_model(
         jit_compile: `"auto"` uses XLA on a GPU.
         steps_per_execution: Defaults to 1. More is faster on one GPU, but Keras rounds
             `steps_per_epoch` up to a multiple of it.
-        backbone: `"paper"`, `"mobilenet"`, `"resnet18"`, `"resnet50"`, a Keras model or a `.keras`
-            file that maps images to a feature map, or a `Backbone`.
-        backbone_weights: For those three: `"imagenet"`, a `.safetensors` file, or `"random"`.
+        backbone: `"paper"`, `"mobilenet"`, `"mobilenet_twin"`, `"resnet18"`, `"resnet50"`, a Keras
+            model or a `.keras` file that maps images to a feature map, or a `Backbone`.
+        backbone_weights: For those four: `"imagenet"`, a `.safetensors` file, or `"random"`.
         depth: The blocks in each stage of the paper's backbone. Defaults to 3.
         window: For `"ps_window"`, the window's side in cells of the feature map. Defaults to 3.
         any_angle: A window head looks at 12 turned copies of each image. Trained on upright

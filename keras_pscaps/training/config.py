@@ -68,7 +68,8 @@ class TrainConfig:
             scenes, or to 4 wider ones if they are made from cut-outs on one device.
         task: `"classify"` or `"detect"`.
         backbone: A name or a `.keras` file. Defaults to `"paper"`. A detector's defaults to
-            `"mobilenet"`, or to `"resnet18"` if it is given boxes.
+            `"mobilenet"`, to `"mobilenet_twin"` for up to four classes at the usual size, and to
+            `"resnet18"` if it is given boxes.
         flip: Whether a mirrored object keeps its class. By default the data decides.
         turn: For a detector, whether an object keeps its class at any angle. Likewise.
         steps: For a detector, the steps in an epoch. By default the data decides.

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 import keras_pscaps as kp
 from keras_pscaps.data.box_data import Photo
-from keras_pscaps.models.backbones import resnet
+from keras_pscaps.models.backbones import mobilenet, resnet
 from keras_pscaps.models.info import update_info
 from keras_pscaps.scenes.plan import Plan, make_plan
 
@@ -124,6 +124,43 @@ def test_offline_the_error_says_what_to_put_where(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(kp.InputError, match=r"model\.safetensors.*--backbone-weights"):
         kp.build_model("ps_window", num_classes=2, backbone="resnet18")
+
+
+@pytest.mark.slow
+def test_a_mobilenets_twin_keeps_the_given_weights_while_the_rest_learns(tmp_path):
+    rng, stored, inputs = np.random.default_rng(0), {}, 16
+
+    def store(conv, norm, *shape):
+        stored[f"{conv}.weight"] = rng.normal(0, 0.05, shape).astype("float32")
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            stored[f"{norm}.{part}"] = rng.uniform(0.5, 1, shape[0]).astype("float32")
+
+    store("conv_stem", "bn1", 16, 3, 3, 3)
+    for block in mobilenet._blocks(range(6)):
+        shapes = {
+            "expand": (block.hidden, inputs, 1, 1),
+            "mix": (block.hidden, 1, block.size, block.size),
+            "project": (inputs := block.filters, block.hidden, 1, 1),
+        }
+        for count, (step, theirs) in enumerate(block.steps.items(), 1):
+            store(f"{block.source}.{theirs}", f"{block.source}.bn{count}", *shapes[step])
+    save_file(stored, file := tmp_path / "w.safetensors")
+    model = kp.build_model("votes", num_classes=2, backbone="mobilenet_twin", backbone_weights=file)
+    objects = np.array([[[8, 8, 40, 40, label]] for label in (0, 1)], "float32")
+    trainer, images = kp.detection_trainer(model), noise(2, 48, 48, 3)
+    losses = [trainer.train_on_batch(images, objects) for _ in range(4)]
+    assert losses[-1] < losses[0]
+
+    def is_as_given(name, source):
+        kernel = to_numpy(model.get_layer(f"{name}_expand_conv").kernel)[0, 0]
+        mean = to_numpy(model.get_layer(f"{name}_expand_bn").moving_mean)
+        return [
+            np.array_equal(kernel, stored[f"blocks.{source}.conv_pw.weight"][..., 0, 0].T),
+            np.array_equal(mean, stored[f"blocks.{source}.bn1.running_mean"]),
+        ]
+
+    assert all(is_as_given("twin4_1", "4.1") + is_as_given("twin5_2", "5.2"))
+    assert not any(is_as_given("block4_1", "4.1"))
 
 
 @pytest.mark.slow

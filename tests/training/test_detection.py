@@ -197,7 +197,10 @@ def test_a_training_photo_is_never_scored(run, data, cli):
         ({"size": "tiny"}, "standard, small"),
         ({"head": "ps"}, "ps_window, conv_window"),
         ({"task": "classify", "steps": None}, "--task detect"),
-        ({"backbone": "vgg", "depth": None}, "paper, mobilenet, resnet18, resnet50"),
+        (
+            {"backbone": "vgg", "depth": None},
+            "paper, mobilenet, mobilenet_twin, resnet18, resnet50",
+        ),
     ],
 )
 def test_options_without_a_meaning_say_what_to_do(data, changes, message):

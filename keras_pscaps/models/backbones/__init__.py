@@ -19,7 +19,8 @@ from keras_pscaps.models.backbones.resnet import resnet_backbone
 BackboneChoice: TypeAlias = PathLike | Backbone | keras.Model
 # Each takes the number of channels and the choice of weights.
 PRETRAINED: dict[str, Callable[[int, PathLike], Backbone]] = {
-    "mobilenet": mobilenet_backbone,
+    "mobilenet": partial(mobilenet_backbone, has_twin=False),
+    "mobilenet_twin": partial(mobilenet_backbone, has_twin=True),
     "resnet18": partial(resnet_backbone, "resnet18"),
     "resnet50": partial(resnet_backbone, "resnet50"),
 }

@@ -16,8 +16,10 @@ from keras_pscaps.models.backbones.base import Backbone
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 _FILE = "model.safetensors"
+_MOBILENET = "timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"
 _SOURCES = {
-    "mobilenet": ("timm/mobilenetv3_large_100.ra_in1k", "96f46a1c52932f27492dff66c72378eb99b443a7"),
+    "mobilenet": _MOBILENET,
+    "mobilenet_twin": _MOBILENET,
     "resnet18": ("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
     "resnet50": ("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
 }

@@ -32,6 +32,8 @@ from keras_pscaps.training.detector.unlabelled import add_unlabelled, unlabelled
 # Cutting an object out takes about a second, so a run takes only so many photos.
 _MOST_PHOTOS, _PHOTOS_FOR_A_CLASS, _MOST_FOR_MANY_CLASSES = 400, 8, 2000
 _MOST_OBJECTS_IN_A_SCENE = 32
+# Frozen features help a few classes in a new place, but cost accuracy where there are many.
+_MOST_CLASSES_FOR_A_TWIN = 4
 _UNMEASURED_THRESHOLD = 0.5
 # Such a run is short, so more of it must go to telling the classes apart.
 _CLEAR_IF_SMALL = 0.5
@@ -45,7 +47,9 @@ class CutOutTask(DetectionTask):
     cells_if_small = 6
 
     def usual_network(self) -> tuple[str, str]:
-        return LIGHT_NETWORK
+        if self.config.size == "small" or len(self.class_names) > _MOST_CLASSES_FOR_A_TWIN:
+            return LIGHT_NETWORK
+        return "votes", "mobilenet_twin"
 
     def load(self) -> None:
         super().load()

@@ -1,0 +1,31 @@
+"""Which network a detector from class folders gets when the user names none."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_pscaps as kp
+from keras_pscaps.training.detector.choosing import detection_task
+from keras_pscaps.training.run_folder import RunFolder
+
+
+@pytest.mark.parametrize(
+    ("names", "size", "backbone"),
+    [
+        (["a", "b", "c", "d", "_not"], "standard", "mobilenet_twin"),
+        (["a", "b", "c", "d", "e"], "standard", "mobilenet"),
+        (["a", "b"], "small", "mobilenet"),
+    ],
+)
+def test_only_a_few_classes_at_the_standard_size_get_the_twin(names, size, backbone):
+    rng = np.random.default_rng(0)
+    for name in names:
+        Path("parts", name).mkdir(parents=True)
+        Image.fromarray(rng.integers(256, size=(96, 96, 3), dtype="uint8")).save(
+            f"parts/{name}/1.png"
+        )
+    config = kp.TrainConfig("parts", task="detect", size=size, validation_split=0)
+    task = detection_task(config, RunFolder("run"), None, print, False)
+    assert task.usual_network() == ("votes", backbone)
