@@ -1,9 +1,10 @@
-"""Checks the package on this machine's accelerator, with only Keras, NumPy and a backend.
+"""Checks the package on this machine's accelerator. It needs no download and no TensorFlow.
 
     KERAS_BACKEND=jax python scripts/gpu_check.py
 
-It checks parity under XLA, then trains a classifier and a detector on the embedded sample, each in
-float32 and in mixed precision. The exit status is 1 if a check fails.
+It checks parity under XLA, and reads a page with a pretrained detector. Then it trains a classifier
+and a detector on the embedded sample, each in float32 and in mixed precision. The exit status is 1
+if a check fails.
 """
 
 import argparse
@@ -56,6 +57,17 @@ def check_parity(head: str) -> bool:
     return bool(error <= PARITY_TOLERANCE)
 
 
+def check_search() -> bool:
+    """Takes a row of dark digits on white through `detect`, from the pixels to the finds."""
+    images, labels = kp.load_dataset("mnist_sample").arrays("test")
+    rows = [np.flatnonzero(labels == digit)[0] for digit in range(5)]
+    page = 255 - np.hstack(list(np.pad(images[rows], ((0, 0), (10, 10), (10, 10), (0, 0)))))
+    (found,) = kp.detect("digits", page, scale=1, sizes=(1, 1))
+    read = "".join(found.names[row] for row in np.argsort(found.points[:, 0]))
+    print(f"search: read 01234 as {read}", flush=True)
+    return read == "01234"
+
+
 def check_training(precision: str, epochs: int) -> bool:
     data = kp.load_dataset("mnist_sample")
     images, labels = data.arrays("train")
@@ -105,6 +117,7 @@ def main() -> int:
     allow_tf32(False)
     passed = [check_parity(head) for head in ("ps", "fc", "cnn")]
     allow_tf32(True)
+    passed.append(check_search())
     passed += [check_training(precision, args.epochs) for precision in ("float32", args.mixed)]
     passed += [check_detector(kind, 100 * args.epochs) for kind in ("float32", args.mixed)]
     print("All checks passed." if all(passed) else "A check FAILED.")

@@ -30,6 +30,18 @@ def assert_close(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(to_numpy(actual), to_numpy(expected), atol=tolerance, rtol=0)
 
 
+def keep_tensors_from_numpy():
+    """As on a GPU, where NumPy cannot read a PyTorch tensor until Keras has fetched it."""
+    if keras.backend.backend() == "torch":
+        import torch
+
+        def as_array(tensor, *args, **kwargs):
+            assert sys._getframe(1).f_globals["__name__"].startswith("keras."), "NumPy got a tensor"
+            return tensor.numpy()
+
+        torch.Tensor.__array__ = as_array
+
+
 def noise(*shape, seed=0):
     return np.random.default_rng(seed).integers(256, size=shape, dtype=np.uint8)
 

@@ -18,7 +18,8 @@ sys.modules["tensorflow"] = None
 
 import pathlib, numpy as np, pytest, shapes, keras_pscaps as kp
 from keras_pscaps.training.run_folder import RunFolder
-from helpers import scores_of, shapes_data
+from helpers import keep_tensors_from_numpy, scores_of, shapes_data
+keep_tensors_from_numpy()
 assert pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]) == 0
 
 images, labels = shapes_data(48)

@@ -37,8 +37,8 @@ def _best_class(windows: Tensor, angles: Tensor = None) -> Tensor:
     scores, count = windows[..., :-BOX_NUMBERS], windows.shape[-1] - BOX_NUMBERS
     best = ops.max(scores, -1, keepdims=True)
     # Keras's `argmax` uses an op that ONNX lacks.
-    countdown = ops.cast(scores >= best, "float32") * np.arange(count, 0, -1, dtype="float32")
-    labels = count - ops.max(countdown, -1, keepdims=True)
+    countdown = ops.convert_to_tensor(np.arange(count, 0, -1, dtype="float32"))
+    labels = count - ops.max(ops.cast(scores >= best, "float32") * countdown, -1, keepdims=True)
     angles = ops.zeros_like(best) if angles is None else ops.expand_dims(angles, -1)
     return ops.concatenate([best, labels, windows[..., -BOX_NUMBERS:], angles], axis=-1)
 
