@@ -210,6 +210,7 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     disc, square, ball = info["look_alikes"]
     assert disc > 0.7 > 0.3 > square >= ball == 0
     assert task.steps(None) > 150 and info["kept_share"] == 1
+    assert task.haste == pytest.approx(2.5 * (1 + disc**2))
     paste = task._transforms_for(info)[1]
     assert paste.recipe.clear > task._transforms_for(info, held_out=True)[1].recipe.clear == 0
     disc, square, ball = np.bincount(paste.labels, paste.chances)
@@ -255,7 +256,7 @@ def test_moved_crops_are_not_crowded_out_by_the_others(run, until_training, monk
     task, info = until_training(kp.Detector(run.path).teach, "finds", out="mended")
     sources = sorted(entry.source for entry in task.bank.entries.values() if entry.lesson)
     assert 1 < len(sources) <= 6 and sources[-1] == "z11_1.png"
-    assert info["kept_share"] == 0.7
+    assert info["kept_share"] == 0.7 and task.haste <= 2
 
 
 def test_a_teaching_from_its_own_labels_keeps_half_of_its_change(run, monkeypatch):
