@@ -18,7 +18,13 @@ from keras_pscaps.cutouts import filling
 from keras_pscaps.cutouts.bank import Bank
 from keras_pscaps.data import boxes
 from keras_pscaps.detection.crops import save_crops
-from keras_pscaps.training.detector import bank_review, box_task, cut_out_task, made_scores
+from keras_pscaps.training.detector import (
+    bank_review,
+    box_task,
+    cut_out_task,
+    made_scores,
+    teaching_task,
+)
 from keras_pscaps.training.engines import FitEngine
 from keras_pscaps.training.run_folder import RunFolder
 
@@ -215,6 +221,25 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     assert paste.recipe.clear > task._transforms_for(info, held_out=True)[1].recipe.clear == 0
     disc, square, ball = np.bincount(paste.labels, paste.chances)
     assert ball > disc > 1.5 * square
+
+
+def test_boxed_photos_may_hold_a_class_seldom_or_never(run, until_training, monkeypatch, capsys):
+    monkeypatch.setattr(teaching_task, "_MOST_BOXED_PHOTOS", 2)
+    listed = shapes.save_coco(Path("boxes")) / "train/boxes.json"
+    content = json.loads(listed.read_text())
+    content["categories"].append({"id": 3, "name": "unused"})
+    listed.write_text(json.dumps(content))
+    task, info = until_training(kp.Detector(run.path).teach, "boxes", out="taught")
+    assert info["class_names"][-2:] == [rare := shapes.NAMES[2], "unused"]
+    assert [one.name for one, _ in task._held.cut_outs].count(rare) == 4
+    assert "will not be found:\n  unused" in capsys.readouterr().err
+
+
+def test_an_old_class_whose_cut_outs_are_gone_stops_a_teaching(run, home):
+    shutil.copytree(run.path, "old")
+    shutil.rmtree("old/cutouts/disc")
+    with pytest.raises(kp.InputError, match="disc: found in 0"):
+        kp.Detector("old").teach(home / "more", out="taught")
 
 
 def test_a_forgotten_class_becomes_a_thing_to_ignore(run, until_training):

@@ -82,7 +82,7 @@ class CutOutTask(DetectionTask):
         singles = self.fill_bank()
         folders = [self.config.data, self.config.backgrounds, self.folder.path]
         bank_review.show(self.bank, singles, self.class_names, self.folder, folders, self.say)
-        bank_review.check_classes(self.bank, self.class_names, self.lesson)
+        bank_review.check_classes(self.bank, self.shown_classes(singles), self.lesson)
         self._held = BankScenes(self.bank, self.class_names)
         if "scenes" not in info:
             update_info(model, **self.settings(info))
@@ -96,6 +96,10 @@ class CutOutTask(DetectionTask):
             self.bank.remove(key)
         self.filler.add_singles(singles)
         return singles
+
+    def shown_classes(self, singles: list[Single]) -> list[str]:
+        """Those that must have a cut-out."""
+        return self.class_names
 
     def singles(self, data: BoxData) -> list[Single]:
         most = min(

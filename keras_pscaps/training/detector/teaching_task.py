@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_pscaps.cutouts.bank import NOT, Bank
 from keras_pscaps.cutouts.filling import Single
-from keras_pscaps.data.box_data import BoxData
+from keras_pscaps.data.box_data import BoxData, Photo
 from keras_pscaps.data.split import evenly_spread
 from keras_pscaps.detection.crops import class_folder
 from keras_pscaps.errors import InputError, check_choice, listing
@@ -162,6 +162,15 @@ class TeachingTask(CutOutTask):
         self._unlabelled = []
         return singles
 
+    def shown_classes(self, singles: list[Single]) -> list[str]:
+        """Photos with boxes often come with a list that names a class which none of them shows."""
+        shown = {name for entry in self.bank.entries.values() for name in entry.names}
+        shown |= {single.name for single in singles}
+        shown |= {one.name for one in self.bank.cut_outs(self.class_names)}
+        if absent := [name for name in self.class_names if name not in shown]:
+            self.say(f"No photo shows these classes, so they will not be found:{listing(absent)}")
+        return [name for name in self.class_names if name in shown]
+
     def _inherit(self, run: RunFolder) -> None:
         if "scenes" in self._old:
             if not self.bank.index.exists():
@@ -193,7 +202,17 @@ class TeachingTask(CutOutTask):
                 p.boxes,
                 [names[k] if ok else None for k, ok in zip(p.labels, p.counted, strict=True)],
             )
-            for p in evenly_spread(data.splits.get("train", []), _MOST_BOXED_PHOTOS)
+            for p in _sample_of_every_class(data.splits.get("train", []))
         ]
         self.filler.add_boxed(photos, "boxed", _CUT_OUTS_FOR_A_CLASS)
         return []
+
+
+def _sample_of_every_class(photos: list[Photo]) -> list[Photo]:
+    def labels_in(some: list[Photo]) -> set[int]:
+        return {label for photo in some for label in photo.labels[photo.counted]}
+
+    sample = evenly_spread(photos, _MOST_BOXED_PHOTOS)
+    for missed in sorted(labels_in(photos) - labels_in(sample)):
+        sample += [p for p in photos if missed in p.labels[p.counted]][:_CUT_OUTS_FOR_A_CLASS]
+    return sample
