@@ -30,7 +30,7 @@ _MOST_BOXED_PHOTOS, _CUT_OUTS_FOR_A_CLASS = 200, 12
 # For things that resemble no known class, and for those that are wholly taken for one.
 _STEPS, _HASTE = (120, 180), (1, 2)
 # At a gentler rate, a new class still takes other things for its own when the steps run out.
-# But among many old classes each is seldom rehearsed, and a high rate forgets some.
+# But a high rate forgets old classes that are many, or that were learnt from real scenes.
 _OLD_CLASSES, _HASTE_FOR_A_NEW_CLASS = (4, 12), (2.5, 1)
 _FEWEST_STEPS_FOR_A_PLACE = 300
 # What is no object is known already, so most scenes can be spent on telling new objects apart.
@@ -85,8 +85,8 @@ class TeachingTask(CutOutTask):
         return [name for name in every if name not in (NOT, *(self.config.forget or ()))]
 
     def first_model(self) -> keras.Model:
-        self.haste = self._by_likeness(_HASTE)
-        if set(self.class_names) - set(old := self._old["class_names"]):
+        self.haste, old = self._by_likeness(_HASTE), self._old["class_names"]
+        if set(self.class_names) - set(old) and Plan(**self._old["plan"]).anywhere:
             self.haste *= float(np.interp(len(old), _OLD_CLASSES, _HASTE_FOR_A_NEW_CLASS))
         update_info(model := super().first_model(), **self._settings)
         return model
