@@ -233,6 +233,11 @@ def test_boxed_photos_may_hold_a_class_seldom_or_never(run, until_training, monk
     assert info["class_names"][-2:] == [rare := shapes.NAMES[2], "unused"]
     assert [one.name for one, _ in task._held.cut_outs].count(rare) == 4
     assert "will not be found:\n  unused" in capsys.readouterr().err
+    content["annotations"], content["categories"] = [], content["categories"][-1:]
+    listed.write_text(json.dumps(content))
+    shutil.rmtree("boxes/val")
+    with pytest.raises(kp.InputError, match="unused: found in 0"):
+        kp.Detector(run.path).teach("boxes", out="empty", forget=["disc", "square"])
 
 
 def test_an_old_class_whose_cut_outs_are_gone_stops_a_teaching(run, home):

@@ -169,7 +169,7 @@ class TeachingTask(CutOutTask):
         shown |= {one.name for one in self.bank.cut_outs(self.class_names)}
         if absent := [name for name in self.class_names if name not in shown]:
             self.say(f"No photo shows these classes, so they will not be found:{listing(absent)}")
-        return [name for name in self.class_names if name in shown]
+        return [name for name in self.class_names if name in shown] or absent
 
     def _inherit(self, run: RunFolder) -> None:
         if "scenes" in self._old:
