@@ -42,6 +42,11 @@ class Photo:
         return ~(self.difficult | self.crowd)
 
 
+def counted_labels(photos: list[Photo]) -> set[int]:
+    """The classes of which these photos show an object that counts."""
+    return {label for photo in photos for label in photo.labels[photo.counted]}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxData:
     """Class names, and the photos of each split. `account` says what became of each file."""

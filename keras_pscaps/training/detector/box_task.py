@@ -11,7 +11,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_pscaps.data.box_data import BoxData, Photo
+from keras_pscaps.data.box_data import BoxData, Photo, counted_labels
 from keras_pscaps.data.decode import white_level_of
 from keras_pscaps.data.pipeline import seed_or_global
 from keras_pscaps.data.split import evenly_spread
@@ -273,7 +273,7 @@ def _poses_for(
 
 
 def _warn_of_untrained_classes(data: BoxData) -> None:
-    trained = {label for photo in data.split("train") for label in photo.labels[photo.counted]}
+    trained = counted_labels(data.split("train"))
     if absent := [name for label, name in enumerate(data.class_names) if label not in trained]:
         warnings.warn(
             f"No training photo has a box of these classes, so they will not be found:"

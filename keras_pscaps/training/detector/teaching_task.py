@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_pscaps.cutouts.bank import NOT, Bank
 from keras_pscaps.cutouts.filling import Single
-from keras_pscaps.data.box_data import BoxData, Photo
+from keras_pscaps.data.box_data import BoxData, Photo, counted_labels
 from keras_pscaps.data.split import evenly_spread
 from keras_pscaps.detection.crops import class_folder
 from keras_pscaps.errors import InputError, check_choice, listing
@@ -166,7 +166,8 @@ class TeachingTask(CutOutTask):
         """Photos with boxes often come with a list that names a class which none of them shows."""
         shown = {name for entry in self.bank.entries.values() for name in entry.names}
         shown |= {single.name for single in singles}
-        shown |= {one.name for one in self.bank.cut_outs(self.class_names)}
+        unnamed = [name for name in self.class_names if name not in shown]
+        shown |= {one.name for one in self.bank.cut_outs(unnamed)}
         if absent := [name for name in self.class_names if name not in shown]:
             self.say(f"No photo shows these classes, so they will not be found:{listing(absent)}")
         return [name for name in self.class_names if name in shown] or absent
@@ -209,10 +210,7 @@ class TeachingTask(CutOutTask):
 
 
 def _sample_of_every_class(photos: list[Photo]) -> list[Photo]:
-    def labels_in(some: list[Photo]) -> set[int]:
-        return {label for photo in some for label in photo.labels[photo.counted]}
-
     sample = evenly_spread(photos, _MOST_BOXED_PHOTOS)
-    for missed in sorted(labels_in(photos) - labels_in(sample)):
+    for missed in sorted(counted_labels(photos) - counted_labels(sample)):
         sample += [p for p in photos if missed in p.labels[p.counted]][:_CUT_OUTS_FOR_A_CLASS]
     return sample
