@@ -130,8 +130,7 @@ class PasteCutOuts:
         self.picture, self.object_size, self.recipe = picture, object_size, recipe
         self.objects = [piece for piece in pieces if piece.label is not None]
         self.ignored = [piece for piece in pieces if piece.label is None]
-        self.chances = np.array([piece.weight for piece in self.objects])
-        self.chances /= self.chances.sum()
+        self._summed_weights = np.cumsum([piece.weight for piece in self.objects])
         self._numbered_decoy = cache(self._new_decoy)
         self.labels = np.array([piece.label for piece in self.objects])
         self.colours = np.array([mean_colour(piece.pixels) for piece in self.objects])
@@ -173,13 +172,11 @@ class PasteCutOuts:
 
     def _object(self, rng: np.random.Generator) -> Piece:
         """It may take the light of another photo of its class, so that no light names a class."""
-        row = rng.choice(len(self.objects), p=self.chances)
-        piece, other = (
-            self.objects[row],
-            rng.choice(np.flatnonzero(self.labels == self.labels[row])),
-        )
+        row = self._summed_weights.searchsorted(rng.random() * self._summed_weights[-1])
+        kin = np.flatnonzero(self.labels == self.labels[row])
+        other = kin[rng.integers(len(kin))]
         gains = (self.colours[other] / self.colours[row]) ** rng.uniform(0, 1.2)
-        return piece._replace(gains=gains)
+        return self.objects[row]._replace(gains=gains)
 
     def _decoy(self, rng: np.random.Generator) -> Piece:
         if self.ignored and rng.random() < 0.4:
@@ -216,9 +213,9 @@ class PasteCutOuts:
         left, top, width, height = cv2.boundingRect(mask.view("uint8"))
         bounds = np.array([left, top, left + width, top + height])
         for _ in range(_PLACES_TRIED if width else 0):
-            centre = scene.propose(boxes.sides(bounds), rng, _INSET)
-            corner = np.round(centre - np.divide(mask.shape[::-1], 2)).astype(int)
-            if scene.claim(mask, corner, bounds + np.tile(corner, 2), piece.label, uncovered):
+            x, y = scene.propose((width, height), rng, _INSET)
+            corner = round(x - mask.shape[1] / 2), round(y - mask.shape[0] / 2)
+            if scene.claim(mask, corner, bounds, piece.label, uncovered):
                 lit = lit_anew(posed[..., :3], piece.gains, self.recipe, rng)
                 _lay(scene.example.image, lit, alpha, corner, rng)
                 return
@@ -234,6 +231,8 @@ def _posed(
     pixels: np.ndarray, zoom: float, poses: Poses, turned: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """Scaled, turned and perhaps mirrored, with room around it for a shadow."""
+    while zoom < 0.5 and min(pixels.shape[:2]) > 3:  # halving is far faster than other factors
+        pixels, zoom = cv2.resize(pixels, None, None, 0.5, 0.5, cv2.INTER_AREA), 2 * zoom
     if zoom < 0.7:
         size = np.maximum(np.multiply(pixels.shape[1::-1], zoom).round().astype(int), 2)
         pixels, zoom = cv2.resize(pixels, size.tolist(), interpolation=cv2.INTER_AREA), 1
@@ -250,7 +249,7 @@ def _lay(
     image: Image.Image,
     pixels: np.ndarray,
     alpha: np.ndarray,
-    corner: np.ndarray,
+    corner: tuple[int, int],
     rng: np.random.Generator,
 ) -> None:
     if rng.random() < 0.5:
@@ -261,4 +260,4 @@ def _lay(
     # The edge is drawn in a little, since its pixels hold some of the old background.
     soft = cv2.GaussianBlur(alpha, (0, 0), rng.uniform(0.4, 1.1))
     soft = np.minimum(cv2.addWeighted(soft, 1.5, soft, 0, -127), alpha)
-    image.paste(Image.fromarray(pixels), tuple(corner.tolist()), Image.fromarray(soft))
+    image.paste(Image.fromarray(pixels), corner, Image.fromarray(soft))

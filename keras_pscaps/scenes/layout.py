@@ -1,10 +1,14 @@
-"""Where pasted objects go in a scene, and how much of each still shows."""
+"""Where pasted objects go in a scene, and how much of each still shows.
 
+A run tries some hundred thousand places, so the arithmetic is on plain numbers and not on arrays.
+"""
+
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from keras_pscaps.data import boxes
 from keras_pscaps.scenes.transforms import Example
 
 
@@ -22,50 +26,57 @@ class Layout:
     def _count(self, owners: np.ndarray) -> np.ndarray:
         return np.bincount(owners.ravel(), minlength=len(self.example.labels) + 1)[1:]
 
-    def propose(self, sides: np.ndarray, rng: np.random.Generator, inset: float = 0) -> np.ndarray:
+    def propose(
+        self, sides: Sequence[float], rng: np.random.Generator, inset: float = 0
+    ) -> list[float]:
         """A centre: anywhere, or close to another object's.
 
         It keeps `inset` times the object's `sides` away from the scene's edges, or half of that
         beside another object.
         """
-        size = np.array(self.example.image.size)
-        margin = np.minimum(inset * sides / size, 0.5)
-        if not len(self.example.boxes) or rng.random() < 0.5:
-            least = np.maximum(margin, 0.05)
-            return rng.uniform(least, 1 - least) * size
-        other, angle = rng.choice(self.example.boxes), rng.uniform(0, 2 * np.pi)
-        step = rng.uniform(0.25, 1.0) * (sides + boxes.sides(other)) / 2
-        centre = boxes.centres(other) + step * [np.cos(angle), np.sin(angle)]
-        return np.clip(centre, size * margin / 2, size * (1 - margin / 2))
+        size, others = self.example.image.size, self.example.boxes
+        margins = [min(inset * sides[axis] / size[axis], 0.5) for axis in (0, 1)]
+        if not len(others) or rng.random() < 0.5:
+            least = [max(margin, 0.05) for margin in margins]
+            return [rng.uniform(least[axis], 1 - least[axis]) * size[axis] for axis in (0, 1)]
+        other, angle = others[rng.integers(len(others))].tolist(), rng.uniform(0, 2 * math.pi)
+        centre, step = [], rng.uniform(0.25, 1.0)
+        for axis, direction in enumerate((math.cos(angle), math.sin(angle))):
+            (start, end), margin = other[axis::2], size[axis] * margins[axis] / 2
+            place = (start + end + direction * step * (sides[axis] + end - start)) / 2
+            centre.append(min(max(place, margin), size[axis] - margin))
+        return centre
 
     def claim(
         self,
         mask: np.ndarray,
-        corner: np.ndarray,
-        box: np.ndarray,
+        corner: Sequence[int],
+        bounds: np.ndarray,
         label: int | None,
         least: float,
     ) -> bool:
         """Gives the mask's pixels to a new object, unless another would show less than `least`.
 
-        A thing with no label takes no pixels, and so leaves every box as it is.
+        `bounds` is the object's box in the mask. A thing with no label takes no pixels, and so
+        leaves every box as it is.
         """
-        left, top = np.maximum(corner, 0)
-        right, bottom = np.minimum(corner + mask.shape[::-1], self.example.image.size)
-        x, y = corner
+        (x, y), (width, height) = corner, self.example.image.size
+        left, right = max(x, 0), min(x + mask.shape[1], width)
+        top, bottom = max(y, 0), min(y + mask.shape[0], height)
         covered = mask[top - y : bottom - y, left - x : right - x]
         owners = self.owners[top:bottom, left:right]
-        shown = self.shown - self._count(owners[covered])
-        if not covered.any() or (shown < least * self.whole).any():
+        taken = owners[covered]
+        shown = self.shown - self._count(taken)
+        if not len(taken) or (shown < least * self.whole).any():
             return False
         if label is not None:
-            grown = self.example.adding(box[None], np.array([label]))
+            grown = self.example.adding(bounds + np.array([[x, y, x, y]]), np.array([label]))
             if len(grown.labels) == len(shown):
                 return False
             self.example = grown
             owners[covered] = len(grown.labels)
-            self.whole = np.append(self.whole, covered.sum())
-            self.shown = np.append(shown, covered.sum())
+            self.whole = np.append(self.whole, len(taken))
+            self.shown = np.append(shown, len(taken))
         return True
 
     def finished(self) -> Example:

@@ -69,13 +69,13 @@ class Paste:
         width, height = np.ceil(boxes.sides(extent)).astype(int) + 2 * _FEATHER
         mask = Image.new("L", (width, height))
         ImageDraw.Draw(mask).polygon((shape + shift).ravel().tolist(), fill=255)
-        covered = np.asarray(mask) > 0
+        covered, bounds = np.asarray(mask) > 0, extent + np.tile(shift, 2)
+        sides, uncovered = boxes.sides(extent).tolist(), 1 if label is None else _LEAST_UNCOVERED
         for _ in range(_PLACES_TRIED):
-            corner = np.round(scene.propose(boxes.sides(extent), rng) - np.divide(mask.size, 2))
-            placed = extent + np.tile(shift + corner, 2)
-            uncovered = 1 if label is None else _LEAST_UNCOVERED
-            if scene.claim(covered, corner.astype(int), placed, label, uncovered):
+            x, y = scene.propose(sides, rng)
+            corner = round(x - mask.width / 2), round(y - mask.height / 2)
+            if scene.claim(covered, corner, bounds, label, uncovered):
                 patch = self.pool.view(photo, matrix, shift, mask.size)
                 soft = mask.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.5)))
-                scene.example.image.paste(patch, (int(corner[0]), int(corner[1])), soft)
+                scene.example.image.paste(patch, corner, soft)
                 return
