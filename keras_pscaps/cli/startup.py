@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from keras_pscaps.machine import usable_cores
+
 
 def set_up_process() -> None:
     # TensorFlow leaves oneDNN off on AMD processors, where it is faster too.
@@ -17,6 +19,15 @@ def set_up_process() -> None:
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def leave_a_core_for_scenes() -> None:
+    """Making a detector's scenes keeps one core busy, so on two an op cannot use both.
+
+    TensorFlow reads this at its first op, and keeps to it for the rest of the process.
+    """
+    if usable_cores() == 2:
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 
 
 def load_framework(verbose: bool) -> None:

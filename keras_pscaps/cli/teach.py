@@ -4,6 +4,7 @@ import argparse
 
 from keras_pscaps.cli import options, train
 from keras_pscaps.cli.printing import print_detection_scores
+from keras_pscaps.cli.startup import leave_a_core_for_scenes
 from keras_pscaps.training.run_folder import RunFolder
 
 how_to_resume = train.how_to_resume
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from keras_pscaps.training.detector.teaching import teach
 
+    leave_a_core_for_scenes()
     given, folder = options.given_training_options(args), RunFolder(args.out)
     print_detection_scores(teach(args.model, given.pop("data", None), args.out, **given))
     print(f"Model: {folder.model}\nReport: {folder.report}")

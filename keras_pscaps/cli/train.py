@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from keras_pscaps.cli import options
 from keras_pscaps.cli.printing import print_accuracies, print_detection_scores
+from keras_pscaps.cli.startup import leave_a_core_for_scenes
 from keras_pscaps.errors import InputError
 from keras_pscaps.presets import TASKS
 from keras_pscaps.training.config import DETECTOR_SIZES, TrainConfig
@@ -59,6 +60,8 @@ def run(args: argparse.Namespace) -> None:
         config = TrainConfig(**given)
     else:
         raise InputError("Give --data, such as a folder of images or mnist_sample.")
+    if config.task == "detect":
+        leave_a_core_for_scenes()
     metrics = train(config, folder.path, resume=bool(args.resume), overwrite=args.overwrite)
     if metrics:
         (print_detection_scores if config.task == "detect" else print_accuracies)(metrics)

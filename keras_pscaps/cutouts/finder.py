@@ -1,7 +1,6 @@
 """The object in each photo of a single thing: its outline, and whether to trust it."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from keras_pscaps.cutouts.guessing import NO_OBJECT, Guess, guess_objects
 from keras_pscaps.cutouts.masks import Outline, Outliner, around, box_of
 from keras_pscaps.cutouts.outlining import outline_guess
 from keras_pscaps.cutouts.places import Describer, Look, heaviest_part, learn_objects, resized
+from keras_pscaps.machine import two_at_a_time
 
 # In a tight crop the rim lies on the object, so nothing is much more unlike the rims than this.
 _FILLED_APART = 0.6
@@ -116,13 +116,8 @@ def _are_tight_crops(
 
 
 def _for_each(work: Callable[[Any], Any], items: Sequence[Any], step: str) -> list[Any]:
-    """Two at a time, so that one's arithmetic runs while the other waits for Python."""
-    pool = ThreadPoolExecutor(2)
-    try:
-        results = pool.map(work, items)
-        return list(tqdm(results, step, len(items), unit="photo", disable=None, leave=False))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = two_at_a_time(work, items)
+    return list(tqdm(results, step, len(items), unit="photo", disable=None, leave=False))
 
 
 def _clarity(scores: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from keras_pscaps.detection.detections import Detections
 from keras_pscaps.detection.detector import Detector
 from keras_pscaps.errors import InputError
 from keras_pscaps.evaluation.matching import FALSE, IOUS, Ranking, box_fit, match, point_fit
+from keras_pscaps.machine import two_at_a_time
 
 # Average precision takes finds from this score up, and not only those that reach the threshold.
 LOWEST_SCORE = 0.05
@@ -167,9 +169,8 @@ def _verdicts(photo: Photo, finds: Detections) -> np.ndarray:
 def score_photos(
     detector: Detector, photos: Sequence[Photo], lowest: float = LOWEST_SCORE, **options: Any
 ) -> Scorecard:
-    files = [photo.file for photo in photos]
-    threshold = min(lowest, LOWEST_SCORE)
-    return Scorecard(photos, detector(files, threshold=threshold, every_page=False, **options))
+    find = partial(detector, threshold=min(lowest, LOWEST_SCORE), every_page=False, **options)
+    return Scorecard(photos, [x for (x,) in two_at_a_time(find, [photo.file for photo in photos])])
 
 
 def evaluate_detector(

@@ -1,3 +1,5 @@
+import os
+
 import keras
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from helpers import assert_close, ready_to_fit, run_python, save_shapes, scores_
 from tensorflow.python.eager.context import context
 
 import keras_pscaps as kp
+from keras_pscaps.cli import startup
 from keras_pscaps.training import cores, engines, run
 
 pytestmark = pytest.mark.slow
@@ -95,6 +98,22 @@ def test_threads_sleep_where_a_detectors_scenes_need_their_core(task, count, sle
     with pytest.raises(kp.InputError, match="absent"):
         kp.train(kp.TrainConfig("absent", task=task), "run")
     assert context().config.experimental.disable_thread_spinning is sleeps
+
+
+@pytest.mark.parametrize(
+    ("command", "count", "threads"),
+    [
+        ("train --task detect", 2, "1"),
+        ("teach --model absent", 2, "1"),
+        ("train --task detect", 16, None),
+        ("train", 2, None),
+    ],
+)
+def test_on_two_cores_a_command_leaves_one_for_scenes(command, count, threads, cli, monkeypatch):
+    monkeypatch.delenv("TF_NUM_INTRAOP_THREADS")
+    monkeypatch.setattr(startup, "usable_cores", lambda: count)
+    cli(*command.split(), "--data", "absent", "--out", "run")
+    assert os.environ.get("TF_NUM_INTRAOP_THREADS") == threads
 
 
 def test_the_command_sets_the_threads_itself(monkeypatch):

@@ -1,10 +1,12 @@
 """Learning the place where a detector will work, from photos of it that have no labels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from keras_pscaps.cutouts.filling import Filler, Single
 from keras_pscaps.data.split import evenly_spread
 from keras_pscaps.detection.detector import Detector
+from keras_pscaps.machine import two_at_a_time
 from keras_pscaps.training.config import TrainConfig
 from keras_pscaps.training.detector.photo_sources import photos_and_frames
 
@@ -26,7 +28,7 @@ def add_unlabelled(
     if not files:
         return
     labelled = []
-    for found in detector.each(files, threshold=_POSSIBLE, every_page=False):
+    for (found,) in two_at_a_time(partial(detector, threshold=_POSSIBLE, every_page=False), files):
         pairs = zip(found.names, found.scores, strict=True)
         names = [str(name) if score >= _SURE else None for name, score in pairs]
         labelled.append((str(found.file), found.boxes, names))
