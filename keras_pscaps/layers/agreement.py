@@ -23,26 +23,35 @@ class Agreement(FullPrecisionLayer):
     Inputs and outputs are (B, H, W, classes + 4): a chance for each class, and a box as in
     `WindowGrid`. A place's support is the mean chance of an object over the places inside its box,
     where each counts only as far as it voted for the same box. Its new box is the mean of those
-    votes. The places next to it share that support out among the classes. There are no weights.
+    votes. The places nearest to it share that support out among the classes. There are no weights.
 
     Args:
         stride: See `WindowGrid`.
         offset: Likewise.
         object_size: Likewise.
         window: The side, in places, of the square whose votes are heard.
+        naming_window: Likewise, of the square that shares the support out.
     """
 
     def __init__(
-        self, stride: int, offset: float, object_size: float, window: int = 7, **kwargs: Any
+        self,
+        stride: int,
+        offset: float,
+        object_size: float,
+        window: int = 7,
+        naming_window: int = 3,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.grid, self.window = WindowGrid(stride, offset, object_size), window
+        self.grid = WindowGrid(stride, offset, object_size)
+        self.window, self.naming_window = window, naming_window
 
     def call(self, inputs: Tensor) -> Tensor:
         votes = self.widen(inputs)
         chances, boxes = votes[..., :-BOX_NUMBERS], votes[..., -BOX_NUMBERS:]
         support, boxes = self._agreed(ops.sum(chances, axis=-1, keepdims=True), boxes)
-        nearby = ops.average_pool(_padded(chances, 1), 3, 1, data_format="channels_last")
+        side = self.naming_window
+        nearby = ops.average_pool(_padded(chances, side // 2), side, 1, data_format="channels_last")
         scores = nearby * (support / (ops.sum(nearby, axis=-1, keepdims=True) + 1e-4))
         return ops.concatenate([scores, boxes], axis=-1)
 
@@ -77,7 +86,8 @@ class Agreement(FullPrecisionLayer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **asdict(self.grid), "window": self.window}
+        windows = {"window": self.window, "naming_window": self.naming_window}
+        return {**super().get_config(), **asdict(self.grid), **windows}
 
 
 def _padded(maps: Tensor, reach: int) -> Tensor:

@@ -51,6 +51,15 @@ def test_sure_places_that_disagree_on_the_box_are_no_find():
     assert finds_in(votes).scores.max(initial=0) < 0.3
 
 
+@pytest.mark.parametrize(("naming_window", "share"), [(3, 0), (5, 16 / 25)])
+def test_the_places_of_the_naming_window_share_out_the_support(naming_window, share):
+    votes = votes_for(np.array([[24, 24, 88, 88]]), [1])
+    votes[6:9, 6:9, :2] = 1, 0
+    layer = kp.Agreement.from_config(kp.Agreement(8, 0.5, 48, 7, naming_window).get_config())
+    scores = to_numpy(layer(votes[None]))[0, 7, 7, :2]
+    assert scores[1] / scores.sum() == pytest.approx(share, abs=1e-4)
+
+
 def test_the_loss_is_zero_only_for_the_right_votes():
     objects = np.column_stack([BOXES, [0, 1]])[None].astype("float32")
 

@@ -105,7 +105,9 @@ class Head:
         windows = network(TurnedCopies(turns, name="turned_copies")(images) if turns else images)
         if self.votes:
             heard = _places_heard(info)
-            windows = Agreement(**info["grid"], window=heard, name="agreement")(windows)
+            # The outermost places may lie on a neighbour, so they have no say in the class.
+            sides = {"window": heard, "naming_window": max(3, heard - 2)}
+            windows = Agreement(**info["grid"], **sides, name="agreement")(windows)
         if turns:
             windows = BestTurn(turns, **info["grid"], name="best_turn")([windows, images])[0]
         return BestWindow(name=SCORES)(windows)
