@@ -70,7 +70,10 @@ def test_added_variance_shares_a_child_among_its_parents():
     def largest_share(added_variance):
         layer = kp.ClassMatrixCapsule(4, return_couplings=True, added_variance=added_variance)
         layer = kp.ClassMatrixCapsule.from_config(layer.get_config())
-        return to_numpy(layer(capsules(2, 2, 4))[2]).max(axis=-1).mean()
+        layer(inputs := capsules(2, 2, 4))
+        # Each backend would draw another kernel from one seed.
+        layer.kernel.assign(np.eye(4) + 0.3 * normal(*layer.kernel.shape, seed=1))
+        return to_numpy(layer(inputs)[2]).max(axis=-1).mean()
 
     assert largest_share(0) > 0.9
     assert largest_share(100) < 0.35
