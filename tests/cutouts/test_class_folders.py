@@ -223,16 +223,16 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     assert ball > disc > 1.5 * square
 
 
-def test_boxed_photos_may_hold_a_class_seldom_or_never(run, until_training, monkeypatch, capsys):
+def test_boxed_photos_may_hold_a_class_seldom_or_never(run, until_training, monkeypatch):
     monkeypatch.setattr(teaching_task, "_MOST_BOXED_PHOTOS", 2)
     listed = shapes.save_coco(Path("boxes")) / "train/boxes.json"
     content = json.loads(listed.read_text())
     content["categories"].append({"id": 3, "name": "unused"})
     listed.write_text(json.dumps(content))
-    task, info = until_training(kp.Detector(run.path).teach, "boxes", out="taught")
+    with pytest.warns(UserWarning, match="will not be found:\n  unused"):
+        task, info = until_training(kp.Detector(run.path).teach, "boxes", out="taught")
     assert info["class_names"][-2:] == [rare := shapes.NAMES[2], "unused"]
     assert [one.name for one, _ in task._held.cut_outs].count(rare) == 4
-    assert "will not be found:\n  unused" in capsys.readouterr().err
     content["annotations"], content["categories"] = [], content["categories"][-1:]
     listed.write_text(json.dumps(content))
     shutil.rmtree("boxes/val")

@@ -106,7 +106,8 @@ class DetectionTask(Task):
             photos = with_recorded_boxes(photos, self.folder)
         elif self._boxes == "whole":
             self.say("The images are small and cut to their objects, so each is used whole.")
-        _warn_of_untrained_classes(photos)
+        trained = counted_labels(photos.split("train"))
+        warn_of_untrained_classes([x for k, x in enumerate(photos.class_names) if k not in trained])
         self._photos = photos
         return self._boxes != "given"
 
@@ -272,11 +273,9 @@ def _poses_for(
     return choose_poses(photos, flip, turn)
 
 
-def _warn_of_untrained_classes(data: BoxData) -> None:
-    trained = counted_labels(data.split("train"))
-    if absent := [name for label, name in enumerate(data.class_names) if label not in trained]:
+def warn_of_untrained_classes(absent: list[str]) -> None:
+    if absent:
         warnings.warn(
-            f"No training photo has a box of these classes, so they will not be found:"
-            f"{listing(absent)}",
+            f"No training photo shows these classes, so they will not be found:{listing(absent)}",
             stacklevel=2,
         )

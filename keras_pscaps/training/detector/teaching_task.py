@@ -20,6 +20,7 @@ from keras_pscaps.scenes.anywhere import Piece
 from keras_pscaps.scenes.batches import SceneBatches
 from keras_pscaps.scenes.plan import Plan
 from keras_pscaps.training.config import TrainConfig
+from keras_pscaps.training.detector.box_task import warn_of_untrained_classes
 from keras_pscaps.training.detector.corrections import with_few_unmoved_crops
 from keras_pscaps.training.detector.cut_out_task import CutOutTask
 from keras_pscaps.training.detector.look_alikes import look_alikes
@@ -168,8 +169,7 @@ class TeachingTask(CutOutTask):
         shown |= {single.name for single in singles}
         unnamed = [name for name in self.class_names if name not in shown]
         shown |= {one.name for one in self.bank.cut_outs(unnamed)}
-        if absent := [name for name in self.class_names if name not in shown]:
-            self.say(f"No photo shows these classes, so they will not be found:{listing(absent)}")
+        warn_of_untrained_classes(absent := [x for x in self.class_names if x not in shown])
         return [name for name in self.class_names if name in shown] or absent
 
     def _inherit(self, run: RunFolder) -> None:
