@@ -219,7 +219,7 @@ def test_a_new_class_that_looks_like_an_old_one_is_taught_longer_beside_it(run, 
     assert task.haste == pytest.approx(2.5 * (1 + disc**2))
     paste = task._transforms_for(info)[1]
     assert paste.recipe.clear > task._transforms_for(info, held_out=True)[1].recipe.clear == 0
-    disc, square, ball = np.bincount(paste.labels, paste.chances)
+    disc, square, ball = np.bincount(paste.labels, [piece.weight for piece in paste.objects])
     assert ball > disc > 1.5 * square
 
 
