@@ -1,5 +1,6 @@
 """Process-wide settings. The command line makes them; importing the package never does."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -15,8 +16,10 @@ from keras_pscaps.machine import usable_cores
 def set_up_process() -> None:
     # TensorFlow leaves oneDNN off on AMD processors, where it is faster too.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    # Importing and tracing make millions of lasting objects, which the collector would scan often.
+    # Importing and tracing make millions of lasting objects, which the collector would scan often,
+    # and several times more as the process ends.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -30,7 +30,7 @@ class Weights:
             ) from error
         # PyTorch keeps a kernel's outputs first, and turning it at each use would double the time.
         self._kernels = {
-            name: ops.convert_to_tensor(np.ascontiguousarray(x.reshape(len(x), -1).T))
+            name: ops.convert_to_tensor(cv2.transpose(x.reshape(len(x), -1)))
             for name, x in self.arrays.items()
             if name.endswith(".weight") and x.ndim > 1 and not name.startswith("memory")
         }

@@ -17,7 +17,9 @@ from keras_pscaps.reporting.drawing import mark_boxes, saved_figure, wrapped
 
 _COLUMNS = 6
 _MOST_DOUBTFUL, _MOST_SHOWN = 36, 60
-_INCHES = 2.6
+_INCHES, _TITLE_INCHES = 2.6, 0.4
+# Room for a name and a file of two lines each.
+_CAPTION_INCHES = 0.65
 _KEPT, _DOUBTFUL = "#2f9e44", "#e03131"
 
 
@@ -51,15 +53,22 @@ def save_found_boxes(found: Sequence[Detections], doubts: np.ndarray, path: Path
     rows += kept[np.linspace(0, len(kept) - 1, room).round().astype(int)].tolist()
     lines = math.ceil(len(rows) / _COLUMNS)
     aspect = np.clip(np.median([finds.size[0] / finds.size[1] for finds in found]), 0.5, 1)
-    with saved_figure(path, _COLUMNS * _INCHES, lines * (aspect * _INCHES + 0.4) + 0.4) as figure:
+    pitch = aspect * _INCHES + _CAPTION_INCHES
+    height = lines * pitch + _TITLE_INCHES
+    with saved_figure(path, _COLUMNS * _INCHES, height) as figure:
+        # Fitting so many panels automatically would take longer than drawing them.
+        figure.set_layout_engine("none")
         figure.suptitle(
             f"Model-labelled boxes of {len(rows)} of the {len(found)} photos. "
             f"{doubts.sum()} are doubtful (red), and are left out of training.",
+            y=1 - 0.1 / height,
             fontsize=12,
         )
-        for place, row in enumerate(rows, 1):
-            axes, finds = figure.add_subplot(lines, _COLUMNS, place), found[row]
-            colour = _DOUBTFUL if doubts[row] else _KEPT
+        for place, row in enumerate(rows):
+            line, column = divmod(place, _COLUMNS)
+            corner = (column + 0.02) / _COLUMNS, ((lines - 1 - line) * pitch + 0.05) / height
+            axes = figure.add_axes((*corner, 0.96 / _COLUMNS, aspect * _INCHES / height))
+            finds, colour = found[row], _DOUBTFUL if doubts[row] else _KEPT
             show_photo(axes, finds.image, longest_side=400)
             mark_boxes(axes, finds.boxes, [_DOUBTFUL if doubts[row] else "#40ff40"])
             caption = (

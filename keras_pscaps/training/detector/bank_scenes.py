@@ -23,8 +23,9 @@ from keras_pscaps.scenes.transforms import PhotoView, Transform
 # Classes keep their sizes beside one another only this far, since each may have been photographed
 # from its own distance.
 _CLASS_SIZES = (0.75, 1.35)
-# In a narrower scene most objects are cut by its edges, and their details are learnt slowly.
-_OBJECTS_ACROSS_A_SCENE = 3.5
+# In a narrower scene most objects are cut by its edges, and their details are learnt slowly. That
+# still costs a short run less than smaller objects would.
+_OBJECTS_ACROSS_A_SCENE, _ACROSS_IF_SMALL = 3.5, 2.5
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
 _SEARCHED_IF_SMALL, _SCENES_IF_SMALL = 150_000, 0.5
@@ -34,7 +35,8 @@ _LESSON_SHARE = 0.6
 
 def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan:
     """The part of a plan that does not depend on the photos."""
-    tile = max(96, 32 * round(_OBJECTS_ACROSS_A_SCENE * object_size / 32))
+    across = _ACROSS_IF_SMALL if is_small else _OBJECTS_ACROSS_A_SCENE
+    tile = max(96, 32 * round(across * object_size / 32))
     scenes = min(4000 + 500 * classes, 10_000)
     plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
     small = replace(plan, searched_pixels=_SEARCHED_IF_SMALL, scenes=int(_SCENES_IF_SMALL * scenes))

@@ -44,7 +44,7 @@ _LABELLING_TIME = 0.6
 class CutOutTask(DetectionTask):
     lesson = 0
     usual_batch_size = 4
-    cells_if_small = 6
+    cells_if_small = 8
 
     def usual_network(self) -> tuple[str, str]:
         if self.config.size == "small" or len(self.class_names) > _MOST_CLASSES_FOR_A_TWIN:
