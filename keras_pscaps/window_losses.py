@@ -10,8 +10,13 @@ from keras_pscaps.backends import Tensor, serializable
 from keras_pscaps.windows import BOX_NUMBERS, IGNORED, WindowGrid
 
 
+def _like_steps(pairs: Tensor) -> Tensor:
+    """(B, K, 2) as (B, 2, 1, K). Broadcasting over a last axis of two is slow on a CPU."""
+    return ops.swapaxes(pairs, 1, 2)[:, :, None]
+
+
 class _Scene(NamedTuple):
-    """A batch's N windows and K objects. `steps` (B, N, K, 2) lead from each window to each."""
+    """A batch's N windows and K objects. `steps` (B, 2, N, K) lead from each window to each."""
 
     scores: Tensor
     numbers: Tensor
@@ -24,19 +29,19 @@ class _Scene(NamedTuple):
         batch, height, width, _ = ops.shape(windows)
         windows = ops.reshape(windows, (batch, height * width, windows.shape[-1]))
         index = ops.arange(height * width)
-        places = ops.cast(ops.stack([index % width, index // width], axis=-1), "float32")
+        places = ops.cast(ops.stack([index % width, index // width], axis=0), "float32")
         centres = (objects[..., :2] + objects[..., 2:4]) / 2
         return cls(
             windows[..., :-BOX_NUMBERS],
             windows[..., -BOX_NUMBERS:],
-            centres[:, None] - (grid.offset + grid.stride * places)[None, :, None],
+            _like_steps(centres) - (grid.offset + grid.stride * places)[None, :, :, None],
             ops.maximum(objects[..., 2:4] - objects[..., :2], 1.0),
             objects[..., 4],
         )
 
     def within(self, chosen: Tensor) -> Tensor:
         """Marks the windows that lie in the box of any chosen object."""
-        inside = ops.all(2 * ops.abs(self.steps) < self.sides[:, None], axis=-1)
+        inside = ops.all(2 * ops.abs(self.steps) < _like_steps(self.sides), axis=1)
         return ops.any(ops.logical_and(inside, chosen[:, None]), axis=-1)
 
     def classes(self, owner: Tensor) -> Tensor:
@@ -46,7 +51,7 @@ class _Scene(NamedTuple):
 
     def box_errors(self, owner: Tensor, grid: WindowGrid) -> Tensor:
         sides = ops.matmul(owner, self.sides)
-        steps = ops.sum(owner[..., None] * self.steps, axis=2)
+        steps = ops.swapaxes(ops.sum(owner[:, None] * self.steps, axis=-1), 1, 2)
         misplaced = self.numbers[..., :2] * grid.step_unit - steps
         missized = self.numbers[..., 2:] - ops.log(sides / grid.object_size)
         return ops.sum(2 * ops.abs(misplaced) / sides + ops.abs(missized), axis=-1)
@@ -69,7 +74,7 @@ class VoteLoss(keras.losses.Loss):
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         scene = _Scene.of(y_true, y_pred, self.grid)
         spans, is_object = ops.maximum(scene.sides, self.grid.narrowest_voters), scene.labels >= 0
-        radii = ops.sum(ops.square(2 * scene.steps / spans[:, None]), axis=-1)
+        radii = ops.sum(ops.square(2 * scene.steps / _like_steps(spans)), axis=1)
         radii = ops.where(is_object[:, None], radii, 4.0)
         owner = ops.one_hot(ops.argmin(radii, axis=-1), ops.shape(scene.labels)[1])
         radius = ops.min(radii, axis=-1)
@@ -135,8 +140,8 @@ class WindowLoss(keras.losses.Loss):
         scene = _Scene.of(y_true, y_pred, self.grid)
         scores, labels = scene.scores, scene.labels
         floor = max(self.least_deviation, 0.4 * self.grid.stride)
-        deviations = ops.maximum(self.spread * scene.sides, floor)[:, None]
-        distances = ops.sum(ops.square(scene.steps / deviations), axis=-1)
+        deviations = _like_steps(ops.maximum(self.spread * scene.sides, floor))
+        distances = ops.sum(ops.square(scene.steps / deviations), axis=1)
         nearness = ops.exp((ops.min(distances, axis=1, keepdims=True) - distances) / 2)
         nearness = nearness * ops.cast(labels >= 0, "float32")[:, None]
         target = ops.max(nearness, axis=-1)

@@ -31,6 +31,8 @@ def leave_a_core_for_scenes() -> None:
     """
     if usable_cores() == 2:
         os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+        # On pictures this small, OpenCV's second thread mostly spins.
+        os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
 
 
 def load_framework(verbose: bool) -> None:

@@ -109,6 +109,8 @@ def find_peaks(
     frame_share: float = NO_FRAME,
 ) -> Finds:
     """The finds in the map of a picture of this (width, height)."""
+    if windows[..., 0].max() < least:  # as on most levels of most photos
+        return Finds(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 4)), np.zeros(0))
     rows, columns = np.nonzero(peak_scores(windows, least))
     peaks = windows[rows, columns].astype(float)
     cells = np.stack([columns, rows], axis=1)

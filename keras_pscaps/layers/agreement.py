@@ -59,24 +59,24 @@ class Agreement(FullPrecisionLayer):
         """The last axis of each map here runs over the places heard. Distances are in steps."""
         grid, reach = self.grid, self.window // 2
 
-        def heard(values: Tensor) -> Tensor:
-            return patches(_padded(values, reach), self.window)
-
         def total(values: Tensor) -> Tensor:
             return ops.sum(values, axis=-1, keepdims=True)
 
         numbers = [boxes[..., axis : axis + 1] for axis in range(BOX_NUMBERS)]
+        # Gathered as one batch, since on a small map the number of ops decides the time.
+        stacked = _padded(ops.concatenate([chance, *numbers]), reach)
+        chances, *heard = ops.split(patches(stacked, self.window), 1 + BOX_NUMBERS)
         cells = np.mgrid[: self.window, : self.window][::-1].reshape(2, -1) - reach
         places = [self.widen(x) for x in (cells * grid.stride / grid.step_unit).astype("float32")]
         sides = [grid.object_size * ops.exp(ops.clip(x, -4, 4)) for x in numbers[2:]]
         per_side = [grid.step_unit / ops.maximum(x, grid.narrowest_voters) for x in sides]
         offsets = [place - own for place, own in zip(places, numbers[:2], strict=True)]
-        gaps = [heard(own) + offset for own, offset in zip(numbers[:2], offsets, strict=True)]
-        gaps += [heard(own) - own for own in numbers[2:]]
+        gaps = [theirs + offset for theirs, offset in zip(heard[:2], offsets, strict=True)]
+        gaps += [theirs - own for theirs, own in zip(heard[2:], numbers[2:], strict=True)]
         apart = sum(ops.square(g * u) for g, u in zip(gaps, [*per_side, 0.5, 0.5], strict=True))
         radii: Tensor = sum(ops.square(x * (2 * u)) for x, u in zip(offsets, per_side, strict=True))
         inside = ops.clip(2 - 2 * radii, 0, 1)
-        weights = heard(chance) * inside * ops.relu(1 - apart / _TOLERANCE**2)
+        weights = chances * inside * ops.relu(1 - apart / _TOLERANCE**2)
         mass, middle = total(weights), self.window**2 // 2
         is_central = ops.relu(1 - _OFF_CENTRE_COST * radii[..., middle : middle + 1])
         moves = ops.concatenate([total(gap * weights) for gap in gaps], axis=-1) / (mass + 1e-2)
