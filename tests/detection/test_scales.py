@@ -104,7 +104,7 @@ def searched(search, sides, size=(800, 600)):
 
 @pytest.mark.parametrize(
     ("sides", "finest", "count"),
-    [([160], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
+    [([160], 0.5, 1), ([96], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
 )
 def test_a_small_model_searches_finer_only_with_a_reason(sides, finest, count):
     scale, found = searched(search_for(0.25, searched_pixels=150_000), sides)

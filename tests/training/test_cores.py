@@ -110,10 +110,11 @@ def test_threads_sleep_where_a_detectors_scenes_need_their_core(task, count, sle
     ],
 )
 def test_on_two_cores_a_command_leaves_one_for_scenes(command, count, threads, cli, monkeypatch):
-    monkeypatch.delenv("TF_NUM_INTRAOP_THREADS")
+    names = "TF_NUM_INTRAOP_THREADS", "OPENCV_FOR_THREADS_NUM"
+    monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k not in names})
     monkeypatch.setattr(startup, "usable_cores", lambda: count)
     cli(*command.split(), "--data", "absent", "--out", "run")
-    assert os.environ.get("TF_NUM_INTRAOP_THREADS") == threads
+    assert [os.environ.get(name) for name in names] == [threads] * 2
 
 
 def test_the_command_sets_the_threads_itself(monkeypatch):
