@@ -38,9 +38,11 @@ def moving(count):
 def save_clip(path, images, times=None, codec="libx264", pixels="yuv420p", turn=None, **options):
     """`times` are in milliseconds, and `turn` is the metadata's (degrees, mirrored)."""
     with av.open(f"file:{path}", "w", options=options) as container:
-        settings = {"preset": "ultrafast", "x265-params": "log-level=none"}
+        settings = {"preset": "ultrafast"}
+        settings |= {"x265-params": "log-level=none"} if codec == "libx265" else {}
         stream = container.add_stream(codec, 25, settings, time_base=Fraction(1, 1000))
-        (stream.width, stream.height), stream.pix_fmt = images[0].size, pixels
+        encoder = stream.codec_context
+        (encoder.width, encoder.height), encoder.pix_fmt = images[0].size, pixels
         if turn:
             stream.set_display_rotation(*turn)
         for number, image in enumerate(images):

@@ -29,10 +29,9 @@ if TYPE_CHECKING:
     from keras_pscaps.detection.detections import Detections
     from keras_pscaps.models.info import ModelInfo
 
-# As shares of the trained size. A find below the first is nearer that size at the next level, and
-# may have neighbours that are too small for its own. A stream keeps the levels that show its
-# smallest object at up to the second.
-_SMALL_SHARE, _LARGE_SHARE = 0.7, 1.7
+# As shares of the trained size: a find below the first may have neighbours that are too small for
+# its level, and a stream keeps the levels that show its smallest object at up to the second.
+_SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
 # Larger than any box or scale, and still a number that JSON and a graph can hold.
 _UNBOUNDED = 1e6
 # At this factor, one pixel is larger than any trained object.

@@ -150,3 +150,12 @@ def test_one_sharp_frame_of_each_view_is_picked():
     picked = [divmod(frame.number, 10) for frame in pick_frames("clip.mp4", 5)]
     assert [(view, step >= 7) for view, step in picked] == [(0, True), (1, True), (2, True)]
     assert len(list(pick_frames("clip.mp4", 2))) == 2
+
+
+def test_a_tag_that_is_not_in_utf_8_does_not_stop_a_clip():
+    path = save_clip(Path("clip.mp4"), moving(3))
+    content = path.read_bytes()
+    assert b"Lavf" in content and b"VideoHandler" in content
+    path.write_bytes(content.replace(b"Lavf", b"caf\xe9").replace(b"VideoH", b"Vid\xe9oH"))
+    assert len(list(Clip(path))) == 3
+    assert not is_drawn_clip(path)

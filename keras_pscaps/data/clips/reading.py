@@ -143,9 +143,9 @@ class Clip:
     def _from_container(self) -> Frames:
         with self._opened() as container:
             stream = container.streams.best("video")
-            if stream is None or stream.codec_context is None:
+            if stream is None or (codec := stream.codec_context) is None:
                 raise UnreadableClipError(f"{self.name} holds no picture that can be decoded.")
-            if stream.width * stream.height > MAX_PIXELS:
+            if codec.width * codec.height > MAX_PIXELS:
                 raise UnreadableClipError(
                     f"{self.name}: more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
                 )
@@ -153,7 +153,7 @@ class Clip:
             self.length = stream.frames or None
             self.is_live = not self.is_file and container.duration is None
             if not self.is_live:
-                stream.thread_type = "AUTO"
+                codec.thread_type = "AUTO"
             has_times = not container.format.flags & self._av.format.Flags.no_timestamps.value
             faults: list[str] = []
             count, previous, seconds, step = 0, None, 0.0, 1 / self.rate
@@ -184,12 +184,10 @@ class Clip:
         try:
             if self.is_file:
                 # FFmpeg takes the start of a relative name with a colon for a protocol.
-                return self._av.open(os.path.abspath(self.name), metadata_errors="replace")
+                return self._av.open(os.path.abspath(self.name))
             # By default, FFmpeg studies a stream for five seconds before it gives a frame.
             options = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp"}
-            return self._av.open(
-                self.source, options=options, timeout=_PATIENCE_SECONDS, metadata_errors="replace"
-            )
+            return self._av.open(self.source, options=options, timeout=_PATIENCE_SECONDS)
         except self._av.FFmpegError as error:
             advice = (
                 "It may be no video, or a recording that was cut off before its index was written."

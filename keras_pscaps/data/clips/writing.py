@@ -46,8 +46,8 @@ class ClipWriter:
             self._open(*pixels.shape[:2])
         frame = self._converter.reformat(
             self._av.VideoFrame.from_ndarray(pixels, "rgb24"),
-            self._stream.width,
-            self._stream.height,
+            self._stream.codec_context.width,
+            self._stream.codec_context.height,
             "yuv420p",
             dst_colorspace="ITU709",
             dst_color_range="MPEG",
@@ -100,6 +100,6 @@ def is_drawn_clip(path: PathLike) -> bool:
     with suppress(ImportError):
         av = import_av()
         name = os.path.abspath(path)
-        with suppress(av.FFmpegError), av.open(name, metadata_errors="replace") as container:
+        with suppress(av.FFmpegError), av.open(name) as container:
             return container.metadata.get("comment") == PICTURE_MARK
     return False
