@@ -16,6 +16,7 @@ from keras_pscaps.detection.scales import (
     HOPEFUL_PIXELS,
     ROUNDING,
     SIZES,
+    SMALL_SHARE,
     SURE_SCORE,
     TOLERATED,
     Levels,
@@ -29,9 +30,8 @@ if TYPE_CHECKING:
     from keras_pscaps.detection.detections import Detections
     from keras_pscaps.models.info import ModelInfo
 
-# As shares of the trained size: a find below the first may have neighbours that are too small for
-# its level, and a stream keeps the levels that show its smallest object at up to the second.
-_SMALL_SHARE, _LARGE_SHARE = 0.8, 1.7
+# A stream keeps the levels that show its smallest object at up to this share of the trained size.
+_LARGE_SHARE = 1.7
 # Larger than any box or scale, and still a number that JSON and a graph can hold.
 _UNBOUNDED = 1e6
 # At this factor, one pixel is larger than any trained object.
@@ -85,6 +85,7 @@ class Search:
         if scale is not None:
             check_positive("scale", scale, _LARGEST_GIVEN_SCALE)
         saw_views = anywhere and not _learnt_from_crops(info)
+        small_share = info.get("plan", {}).get("small_share", SMALL_SHARE)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
         return cls(
@@ -95,7 +96,7 @@ class Search:
             anywhere,
             finest=max(FINEST_SCALE, 2 * TOLERATED * scale) if is_bounded else _UNBOUNDED,
             searched_pixels=info.get("plan", {}).get("searched_pixels", HOPEFUL_PIXELS),
-            small_side=_SMALL_SHARE * info["grid"]["object_size"] if anywhere else _UNBOUNDED,
+            small_side=small_share * info["grid"]["object_size"] if anywhere else _UNBOUNDED,
             # Shrunk to one object's size, a pale table with a few things on it looks like a card.
             frame_share=_FRAME_SHARE if saw_views else NO_FRAME,
             follows_view=saw_views and is_bounded,
@@ -153,7 +154,8 @@ class StreamSearch:
             self._scales.append(0)
             return self._search
         kept = max(self._scales) or self._usual
-        return replace(self._search, kept_scale=kept, small_side=_SMALL_SHARE * self._object_size)
+        small_side = min(self._search.small_side, SMALL_SHARE * self._object_size)
+        return replace(self._search, kept_scale=kept, small_side=small_side)
 
     def learn(self, found: "Detections") -> None:
         """From the result of `next`. Until it has seen an object, it expects the trained size."""

@@ -55,6 +55,7 @@ class Plan:
         smallest_class: The side of that class's objects, as a share of the typical object's.
         anywhere: The scenes came from cut-outs, so objects may have any size beside their photos'.
         searched_pixels: Such a model searches every level of a photo up to this many pixels.
+        small_share: It searches a larger level after a find below this share of `object_size`.
         detailed_side: A find that is narrower in its photo scores a little lower.
     """
 
@@ -70,6 +71,7 @@ class Plan:
     smallest_class: float = 1.0
     anywhere: bool = False
     searched_pixels: int = 5_000_000
+    small_share: float = 0.8
     detailed_side: float = 1
 
     def scale_for(self, photo: Photo) -> float:

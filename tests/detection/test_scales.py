@@ -104,11 +104,16 @@ def searched(search, sides, size=(800, 600)):
 
 @pytest.mark.parametrize(
     ("sides", "finest", "count"),
-    [([160], 0.5, 1), ([96], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
+    [([160], 0.5, 1), ([160, 70, 40], 2, 3), ([20], 2, 1), ([], 2, 0)],
 )
 def test_a_small_model_searches_finer_only_with_a_reason(sides, finest, count):
     scale, found = searched(search_for(0.25, searched_pixels=150_000), sides)
     assert (scale, len(found)) == (finest, count)
+
+
+@pytest.mark.parametrize(("plan", "finest"), [({}, 1), ({"small_share": 0.7}, 0.5)])
+def test_a_model_keeps_its_own_bound_for_a_small_find(plan, finest):
+    assert searched(search_for(0.25, searched_pixels=150_000, **plan), [96])[0] == finest
 
 
 def test_a_stream_keeps_its_scale_and_takes_up_a_new_one():
