@@ -16,8 +16,6 @@ SIZES = (0.5, 4.0)
 # For a detector from cut-outs, whose photos say little of the sizes to come. It enlarges a photo
 # only so far, and looks for a first object in every level up to so many pixels.
 ANY_SIZES, FINEST_SCALE, HOPEFUL_PIXELS = (0.1, 16.0), 2.5, 5_000_000
-# A find below this share of the trained size may have neighbours that are too small for its level.
-SMALL_SHARE = 0.8
 DOUBTFUL_SCORE = 0.3
 SURE_SCORE = 0.65
 _WIDEST_SIZES = (0.1, 64)

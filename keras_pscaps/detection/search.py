@@ -16,7 +16,6 @@ from keras_pscaps.detection.scales import (
     HOPEFUL_PIXELS,
     ROUNDING,
     SIZES,
-    SMALL_SHARE,
     SURE_SCORE,
     TOLERATED,
     Levels,
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
     from keras_pscaps.detection.detections import Detections
     from keras_pscaps.models.info import ModelInfo
 
+# A find below this share of the trained size may have neighbours that are too small for its level.
+_SMALL_SHARE = 0.8
 # A stream keeps the levels that show its smallest object at up to this share of the trained size.
 _LARGE_SHARE = 1.7
 # Larger than any box or scale, and still a number that JSON and a graph can hold.
@@ -85,7 +86,7 @@ class Search:
         if scale is not None:
             check_positive("scale", scale, _LARGEST_GIVEN_SCALE)
         saw_views = anywhere and not _learnt_from_crops(info)
-        small_share = info.get("plan", {}).get("small_share", SMALL_SHARE)
+        small_share = info.get("plan", {}).get("small_share", _SMALL_SHARE)
         plan = {} if scale else info.get("plan", {})
         scale = scale or plan.get("scale", 1.0)
         return cls(
@@ -154,7 +155,7 @@ class StreamSearch:
             self._scales.append(0)
             return self._search
         kept = max(self._scales) or self._usual
-        small_side = min(self._search.small_side, SMALL_SHARE * self._object_size)
+        small_side = min(self._search.small_side, _SMALL_SHARE * self._object_size)
         return replace(self._search, kept_scale=kept, small_side=small_side)
 
     def learn(self, found: "Detections") -> None:

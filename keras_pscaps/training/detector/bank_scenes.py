@@ -4,7 +4,6 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
@@ -29,9 +28,9 @@ _CLASS_SIZES = (0.75, 1.35)
 _OBJECTS_ACROSS_A_SCENE, _ACROSS_IF_SMALL = 3.5, 2.5
 _MOST_BACKGROUNDS, _BACKGROUND_SIDE = 60, 640
 _MOST_COVERED = 0.5
-_SCENES_IF_SMALL = 0.5
+_SEARCHED_IF_SMALL, _SCENES_IF_SMALL = 150_000, 0.5
 # A small model goes on to a costly level only for a find that is nearer its trained size there.
-_SEARCH_IF_SMALL: dict[str, Any] = {"searched_pixels": 150_000, "small_share": 0.7}
+_SHARE_IF_SMALL = 0.7
 # How often the latest teaching's cut-outs are pasted, and its photos viewed, beside all the others.
 _LESSON_SHARE = 0.6
 
@@ -42,8 +41,8 @@ def first_plan(object_size: float, classes: int, is_small: bool = False) -> Plan
     tile = max(96, 32 * round(across * object_size / 32))
     scenes = min(4000 + 500 * classes, 10_000)
     plan = Plan(1, object_size, tile, tile, window=3, scenes=scenes, crowding=1, anywhere=True)
-    small = replace(plan, scenes=int(_SCENES_IF_SMALL * scenes), **_SEARCH_IF_SMALL)
-    return small if is_small else plan
+    small = replace(plan, searched_pixels=_SEARCHED_IF_SMALL, small_share=_SHARE_IF_SMALL)
+    return replace(small, scenes=int(_SCENES_IF_SMALL * scenes)) if is_small else plan
 
 
 class BankScenes:
